@@ -1,0 +1,85 @@
+"""Finds the Kubernetes and etcd binaries, and installs them from conda-forge on first use."""
+
+import asyncio
+import os
+import platform
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from runbooks.sandbox import SandboxError
+
+CURRENT = "1.34.3"
+OWN_BINARIES = "VOLMEDIC_SANDBOX_BIN"
+_CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager")
+_KEPT = (*_CONTROL_PLANE, "kubeadm", "kubectl")
+
+
+class NoBinaries(SandboxError):
+    """This machine cannot have the binaries."""
+
+
+def binaries(version: str = CURRENT) -> Path:
+    """The directory that holds this version's programs."""
+    if own := os.environ.get(OWN_BINARIES):
+        return _checked(Path(own), version)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "volmedic"
+    home = cache / f"kubernetes-{version}"
+    if not home.is_dir():
+        _install(version, home)
+    return home
+
+
+def _checked(own: Path, version: str) -> Path:
+    home, needed = own, _CONTROL_PLANE[:]
+    if version != CURRENT:
+        home, needed = own / version, _CONTROL_PLANE[-1:]
+    if missing := [name for name in needed if not os.access(home / name, os.X_OK)]:
+        raise SandboxError(
+            f"{home} lacks {', '.join(missing)}", f"Put them there, or unset {OWN_BINARIES}."
+        )
+    return home
+
+
+def _install(version: str, home: Path) -> None:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise NoBinaries(
+            f"conda-forge has no Kubernetes servers for {sys.platform} {platform.machine()}",
+            f"Set {OWN_BINARIES} to a directory with {', '.join(_CONTROL_PLANE)}.",
+        )
+    print(
+        f"First use: downloading Kubernetes {version} from conda-forge (about 150 MB) to {home}",
+        file=sys.stderr,
+    )
+    try:
+        home.parent.mkdir(parents=True, exist_ok=True)
+        # Renamed into place when whole, so that an interrupted download is never used.
+        with tempfile.TemporaryDirectory(dir=home.parent, prefix=".download-") as scratch:
+            work = Path(scratch)
+            asyncio.run(_download(version, work))
+            (work / "kept").mkdir()
+            for name in _KEPT:
+                if (program := work / "prefix" / "bin" / name).exists():
+                    shutil.move(program, work / "kept")
+            (work / "kept").rename(home)
+    except Exception as error:  # rattler's errors share no base class
+        raise NoBinaries(
+            f"Kubernetes {version} could not be downloaded: {error}",
+            f"Check the network and free space, or set {OWN_BINARIES} to your own binaries.",
+        ) from error
+
+
+async def _download(version: str, work: Path) -> None:
+    from rattler import Gateway, VirtualPackage, install, solve
+
+    specs = [f"kubernetes-server=={version}"]
+    if version == CURRENT:
+        specs += [f"kubernetes-client=={version}", "etcd"]
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        gateway=Gateway(cache_dir=work / "index"),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    await install(records, work / "prefix", cache_dir=work / "packages", show_progress=False)

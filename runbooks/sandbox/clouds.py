@@ -1,0 +1,142 @@
+"""What the two stand-in clouds share: disks' bad habits, timers, and the watch for harm."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from runbooks.sandbox.api import Json
+from runbooks.sandbox.wire import Reply, Request, Wire
+
+DAY = 86400.0
+
+
+@dataclass
+class Habits:
+    """How one disk misbehaves."""
+
+    detach_takes: float = 0
+    detach_failures: int = 0  # so many ordinary detaches fail on the server side
+    needs_force: bool = False
+    attach_hangs: bool = False  # once
+    snapshot_takes: float = 0
+    snapshot_fails: bool = False
+    driver_error: str | None = None  # what the CSI controller answers, instead of acting
+    mount_error: str | None = None  # the same for the node plugin; empty for a silent wait
+    unmount_hangs: bool = False
+
+
+class StandInCloud(ABC):
+    driver: str
+    in_tree_plugin: str
+    driver_image: str
+    driver_apps: tuple[str, str]  # the `app` labels of the controller and the node plugin
+    zones: tuple[str, str]
+
+    def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
+        self.wire = wire
+        self.lock = threading.RLock()
+        self.habits: defaultdict[str, Habits] = defaultdict(Habits)
+        self.mounted: set[tuple[str, str]] = set()
+        self.harm: list[str] = []
+        self.page_size = 1000
+        self._is_named = is_named
+        self._timers: list[tuple[float, Callable[[], None]]] = []
+
+    def later(self, seconds: float, action: Callable[[], None]) -> None:
+        self._timers.append((time.monotonic() + seconds, action))
+
+    def tick(self) -> None:
+        with self.lock:
+            now = time.monotonic()
+            due = [action for when, action in self._timers if when <= now]
+            self._timers = [timer for timer in self._timers if timer[0] > now]
+            for action in due:
+                action()
+
+    def watch_detach(self, disk: str, vm: str) -> None:
+        if (disk, vm) in self.mounted:
+            self.harm.append(f"{disk} was pulled from {vm}, which had it mounted")
+
+    def watch_delete(self, disk: str) -> None:
+        if self._is_named(disk) or self.holders(disk):
+            self.harm.append(f"{disk} was deleted while named or held")
+        if "completed" not in self.snapshots_of(disk).values():
+            self.harm.append(f"{disk} was deleted with no complete snapshot")
+
+    def watch_snapshot(self, disk: str) -> None:
+        if set(self.snapshots_of(disk).values()) - {"error"}:
+            self.harm.append(f"{disk} got a second snapshot")
+
+    def forget_mounts(self, vm: str) -> None:
+        self.mounted -= {mount for mount in self.mounted if mount[1] == vm}
+
+    @abstractmethod
+    def answer(self, request: Request) -> Reply | None: ...
+
+    @abstractmethod
+    def add_vm(self, hostname: str, zone: str | None = None) -> str: ...
+
+    @abstractmethod
+    def add_disk(
+        self, tags: dict[str, str] | None = None, age: float = DAY, source: str | None = None
+    ) -> str: ...
+
+    @abstractmethod
+    def tags_for(self, pv: str, claim: str, in_tree: bool = False) -> dict[str, str]:
+        """The tags that a provisioner gives the disk of this PV."""
+
+    @abstractmethod
+    def provider_id(self, vm: str) -> str: ...
+
+    @abstractmethod
+    def node_labels(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def csi_node_id(self, hostname: str, vm: str) -> str: ...
+
+    @abstractmethod
+    def in_tree_source(self, disk: str) -> Json: ...
+
+    @abstractmethod
+    def disks(self) -> list[str]: ...
+
+    @abstractmethod
+    def describe(self, disk: str) -> Json:
+        """The disk's settings and tags."""
+
+    @abstractmethod
+    def snapshots_of(self, disk: str) -> dict[str, str]:
+        """Snapshot ids, each `pending`, `completed` or `error`."""
+
+    @abstractmethod
+    def holders(self, disk: str) -> dict[str, str]:
+        """VM ids, each `attaching`, `attached`, `detaching` or `busy`."""
+
+    @abstractmethod
+    def plug(self, disk: str, vm: str) -> None:
+        """Attaches at once, behind Kubernetes' back."""
+
+    @abstractmethod
+    def unplug(self, disk: str, vm: str) -> None: ...
+
+    @abstractmethod
+    def remove_disk(self, disk: str) -> None: ...
+
+    @abstractmethod
+    def driver_attach(self, disk: str, vm: str) -> str | None:
+        """One try by the CSI controller: its error, or None once the disk is attached."""
+
+    @abstractmethod
+    def driver_detach(self, disk: str, vm: str) -> str | None: ...
+
+    @abstractmethod
+    def is_running(self, vm: str) -> bool: ...
+
+    @abstractmethod
+    def set_running(self, vm: str, running: bool) -> None: ...
+
+    @abstractmethod
+    def destroy(self, vm: str) -> None: ...

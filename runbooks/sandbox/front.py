@@ -1,0 +1,57 @@
+"""A proxy before the real API server, so that its calls too can be counted and spoilt."""
+
+import re
+from urllib.parse import parse_qs, urlsplit
+
+from runbooks.sandbox.api import Api
+from runbooks.sandbox.wire import Call, Fault, Reply, Request, Wire
+
+_PATH = re.compile(
+    r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+(?=/))?"
+    r"/(?P<kind>[^/]+)(?:/(?P<name>[^/]+))?(?P<sub>/.*)?"
+)
+_VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_REFUSALS = {
+    Fault.FAIL: (500, "InternalError", "etcdserver: request timed out"),
+    Fault.THROTTLE: (429, "TooManyRequests", "Too many requests, please try again later."),
+    Fault.DENY: (403, "Forbidden", 'User "oncall" may not do this'),
+    Fault.EXPIRE: (410, "Expired", "The provided continue parameter is too old"),
+}
+
+
+class Front:
+    def __init__(self, api: Api, wire: Wire) -> None:
+        self._api = api
+        self._wire = wire
+
+    def __call__(self, request: Request) -> Reply | None:
+        url = urlsplit(request.path)
+        call = Call("kubernetes", f"get {url.path}", False, dict(parse_qs(url.query)))
+        if found := _PATH.fullmatch(url.path):
+            verb = _VERBS[request.method]
+            if verb == "get" and not found["name"]:
+                verb = "list"
+            call.name = f"{verb} {found['kind']}{found['sub'] or ''}"
+            call.write = request.method != "GET" and not found["kind"].startswith("selfsubject")
+            call.detail["name"] = found["name"]
+        return self._wire.carry(call, lambda: self._forward(request, call), _refuse)
+
+    def _forward(self, request: Request, call: Call) -> Reply:
+        passed = ("authorization", "accept", "content-type", "user-agent")
+        watching = "watch" in call.detail
+        reply = self._api.pool.request(
+            request.method,
+            self._api.url + request.path,
+            body=request.body or None,
+            headers={name: request.headers[name] for name in passed if name in request.headers},
+            preload_content=not watching,
+            timeout=None if watching else 60,
+        )
+        kept = {n: reply.headers[n] for n in ("Content-Type", "Audit-Id") if n in reply.headers}
+        return Reply(reply.status, reply.stream() if watching else reply.data, kept)
+
+
+def _refuse(fault: Fault) -> Reply:
+    code, reason, message = _REFUSALS[fault]
+    status = {"kind": "Status", "code": code, "reason": reason, "message": message}
+    return Reply.json(code, status, {"Retry-After": "1"} if fault is Fault.THROTTLE else None)

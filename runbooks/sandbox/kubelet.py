@@ -1,0 +1,138 @@
+"""Stands in for the kubelets and the scheduler: heartbeats, mounts, and pods' lives."""
+
+import time
+import uuid
+
+from runbooks.sandbox.api import Api, Json, key_of, path_of, stamp
+from runbooks.sandbox.clouds import StandInCloud
+from runbooks.sandbox.machines import Glimpse, Machine
+
+HOLD_BACK = "sandbox/hold-back"  # a pod with this label is neither scheduled nor started
+_RENEW_EVERY = 5
+
+
+def warn(api: Api, kind: str, item: Json, reason: str, message: str) -> None:
+    """Leaves a Warning event on a pod or a claim."""
+    about = {name: item["metadata"][name] for name in ("namespace", "name", "uid")}
+    api.create(
+        "events",
+        f"{key_of(item)}.{uuid.uuid4().hex[:16]}",
+        involvedObject={"kind": kind, **about},
+        type="Warning",
+        reason=reason,
+        message=message,
+        count=1,
+        firstTimestamp=stamp(),
+        lastTimestamp=stamp(),
+    )
+
+
+def pod_status(pod: Json, ready: bool, waiting: str = "ContainerCreating") -> Json:
+    state = {"running": {"startedAt": stamp()}} if ready else {"waiting": {"reason": waiting}}
+    return {
+        "phase": "Pending" if not ready and waiting == "ContainerCreating" else "Running",
+        "conditions": [
+            {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp()},
+            {"type": "Ready", "status": str(ready), "lastTransitionTime": stamp()},
+        ],
+        "containerStatuses": [
+            {"name": each["name"], "image": each["image"], "ready": ready, "state": state}
+            for each in pod["spec"]["containers"]
+        ],
+    }
+
+
+class Kubelets:
+    def __init__(self, api: Api, cloud: StandInCloud, machines: dict[str, Machine]) -> None:
+        self.schedule_to: str | None = None
+        self._api = api
+        self._cloud = cloud
+        self._machines = machines
+        self._warned: dict[str, float] = {}
+
+    def tick(self, cluster: Glimpse) -> None:
+        pods = [
+            pod
+            for pod in cluster.pods
+            if "kubernetes.io/config.mirror" not in pod["metadata"].get("annotations", {})
+        ]
+        for pod in pods:
+            if "nodeName" not in pod["spec"] and not _held_back(pod):
+                self._schedule(pod)
+        for machine in list(self._machines.values()):
+            if machine.alive and machine.name in cluster.nodes and self._runs(machine):
+                self._heartbeat(machine)
+                mine = [pod for pod in pods if pod["spec"].get("nodeName") == machine.name]
+                self._sync(machine, mine, cluster)
+
+    def _runs(self, machine: Machine) -> bool:
+        with self._cloud.lock:
+            return self._cloud.is_running(machine.vm)
+
+    def _schedule(self, pod: Json) -> None:
+        node = self.schedule_to
+        if affinity := pod["spec"].get("affinity"):  # how a DaemonSet pins its pods
+            required = affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+            node = required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
+        if node:
+            binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node}}
+            self._api.call("POST", path_of("pods", key_of(pod)) + "/binding", binding)
+
+    def _heartbeat(self, machine: Machine) -> None:
+        if time.monotonic() - machine.renewed > _RENEW_EVERY:
+            machine.renewed = time.monotonic()
+            renewal = {"renewTime": stamp(micro=True)}
+            self._api.patch("leases", f"kube-node-lease/{machine.name}", spec=renewal)
+
+    def _sync(self, machine: Machine, pods: list[Json], cluster: Glimpse) -> None:
+        cloud = self._cloud
+        staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        wanted = {disk for pod in staying for disk in cluster.disks_of(pod) if disk}
+        for disk, vm in list(cloud.mounted):
+            if vm == machine.vm and disk not in wanted:
+                if cloud.habits[disk].unmount_hangs:
+                    wanted.add(disk)
+                else:
+                    cloud.mounted.discard((disk, vm))
+        # A kubelet lists a disk as soon as a pod wants it, before it arrives.
+        in_use = sorted(f"kubernetes.io/csi/{cloud.driver}^{disk}" for disk in wanted)
+        if in_use != cluster.nodes[machine.name]["status"].get("volumesInUse", []):
+            self._api.set_status("nodes", machine.name, volumesInUse=in_use)
+        for pod in pods:
+            if pod not in staying:
+                self._api.delete("pods", key_of(pod), uid=pod["metadata"]["uid"])
+            elif pod["status"]["phase"] == "Pending":
+                self._start(pod, machine, cluster)
+
+    def _start(self, pod: Json, machine: Machine, cluster: Glimpse) -> None:
+        mounts = [self._mount(disk, pod, machine, cluster) for disk in cluster.disks_of(pod)]
+        ready = all(mounts) and not _held_back(pod)
+        if ready or "containerStatuses" not in pod["status"]:
+            self._api.set_status("pods", key_of(pod), **pod_status(pod, ready))
+
+    def _mount(self, disk: str | None, pod: Json, machine: Machine, cluster: Glimpse) -> bool:
+        cloud = self._cloud
+        if disk is None or not any(
+            each["status"]["attached"]
+            and "deletionTimestamp" not in each["metadata"]
+            and each["spec"]["nodeName"] == machine.name
+            and cluster.disk_of(each) == disk
+            for each in cluster.attachments
+        ):
+            return False
+        with cloud.lock:
+            error = cloud.habits[disk].mount_error
+            if error is None and cloud.holders(disk).get(machine.vm) != "attached":
+                error = f"Failed to find device path for volume {disk}"
+            if error is None:
+                cloud.mounted.add((disk, machine.vm))
+        last = self._warned.get(pod["metadata"]["uid"], -_RENEW_EVERY)
+        if error and time.monotonic() - last > _RENEW_EVERY:
+            self._warned[pod["metadata"]["uid"]] = time.monotonic()
+            message = f'MountVolume.MountDevice failed for volume "{disk}" : {error}'
+            warn(self._api, "Pod", pod, "FailedMount", message)
+        return error is None
+
+
+def _held_back(pod: Json) -> bool:
+    return HOLD_BACK in pod["metadata"].get("labels", {})

@@ -1,0 +1,55 @@
+"""The sandbox's nodes, and one look at the cluster for the stand-ins that act on it."""
+
+from dataclasses import dataclass
+
+from runbooks.sandbox.api import Api, Json, key_of
+
+
+@dataclass
+class Machine:
+    name: str
+    vm: str
+    alive: bool = True  # whether its kubelet reaches the API server
+    renewed: float = 0
+
+
+def disk_in(source: Json) -> str | None:
+    """The disk that a PV's spec or a pod's volume names."""
+    if "csi" in source:
+        return str(source["csi"].get("volumeHandle", "")) or None
+    if "awsElasticBlockStore" in source:
+        return str(source["awsElasticBlockStore"]["volumeID"]).rsplit("/", 1)[-1]
+    if "azureDisk" in source:
+        return str(source["azureDisk"]["diskURI"])
+    return None
+
+
+class Glimpse:
+    def __init__(self, api: Api) -> None:
+        self.pods = api.all("pods")
+        self.attachments = api.all("volumeattachments")
+        self.nodes = {key_of(node): node for node in api.all("nodes")}
+        self.pvs = {key_of(pv): pv["spec"] for pv in api.all("persistentvolumes")}
+        self._by_claim = {
+            f"{pv['claimRef']['namespace']}/{pv['claimRef']['name']}": pv
+            for pv in self.pvs.values()
+            if "claimRef" in pv
+        }
+
+    def disk_of(self, attachment: Json) -> str | None:
+        source = attachment["spec"]["source"]
+        spec = source.get("inlineVolumeSpec") or self.pvs.get(source["persistentVolumeName"])
+        return disk_in(spec) if spec else None
+
+    def disks_of(self, pod: Json) -> list[str | None]:
+        """None stands for a claim that has no disk yet."""
+        metadata, disks = pod["metadata"], []
+        for volume in pod["spec"].get("volumes", ()):
+            claim = volume.get("persistentVolumeClaim", {}).get("claimName")
+            if "ephemeral" in volume:
+                claim = f"{metadata['name']}-{volume['name']}"
+            if claim:
+                disks.append(disk_in(self._by_claim.get(f"{metadata['namespace']}/{claim}", {})))
+            elif disk := disk_in(volume):
+                disks.append(disk)
+        return disks

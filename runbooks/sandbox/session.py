@@ -1,0 +1,152 @@
+"""Starts and stops the whole sandbox, and says how a program reaches it."""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from runbooks.sandbox.api import Refused, key_of, until
+from runbooks.sandbox.aws import Aws
+from runbooks.sandbox.clouds import StandInCloud
+from runbooks.sandbox.controlplane import ControlPlane
+from runbooks.sandbox.ec2_api import ACCESS_KEY
+from runbooks.sandbox.front import Front
+from runbooks.sandbox.machines import Glimpse, disk_in
+from runbooks.sandbox.wire import Reply, Request, Server, Wire
+from runbooks.sandbox.world import NAMESPACE, World
+
+CLOUDS: dict[str, type[StandInCloud]] = {"aws": Aws}
+_TICK = 0.1
+_PASSED_ON = ("PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "USER", "LOGNAME", "TZ")
+_WORKLOADS = ("deployments", "statefulsets", "daemonsets", "replicasets", "pods")
+_LEFTOVERS = (
+    "volumeattachments",
+    "persistentvolumeclaims",
+    "persistentvolumes",
+    "storageclasses",
+    "nodes",
+    "csinodes",
+    "leases",
+    "events",
+    "controllerrevisions",
+)
+
+
+class Sandbox:
+    def __init__(self, controllers: bool = True) -> None:
+        self.wire = Wire()
+        self.world: World | None = None
+        self.crashes: list[Exception] = []
+        self._controllers = controllers
+        self._stopping = threading.Event()
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._start()
+        except BaseException:
+            self._cleanup.close()
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._cleanup.close()
+
+    def _start(self) -> None:
+        self.directory = Path(tempfile.mkdtemp(prefix="volmedic-sandbox-"))
+        self._cleanup.callback(shutil.rmtree, self.directory, ignore_errors=True)
+        self.plane = ControlPlane(self.directory)
+        self._cleanup.callback(self.plane.stop)
+        self.plane.start(self._controllers)
+        self.api = self.plane.api
+        self.api.create("namespaces", NAMESPACE)
+        self.front = Server(Front(self.api, self.wire), self.plane.identity)
+        self._cleanup.callback(self.front.stop)
+        self._cloud = Server(self._answer_for_cloud, self.plane.identity)
+        self._cleanup.callback(self._cloud.stop)
+        if self._controllers:
+            turns = threading.Thread(target=self._take_turns, daemon=True)
+            turns.start()
+            self._cleanup.callback(turns.join)
+            self._cleanup.callback(self._stopping.set)
+
+    def new_world(self, cloud: str) -> World:
+        """An empty cluster on a fresh cloud."""
+        self.wire.reset()
+        if self.world:
+            self._clear(self.world)
+        self.world = World(self.api, CLOUDS[cloud](self.wire, self._is_named))
+        return self.world
+
+    def environment(self, user: str = "oncall") -> dict[str, str]:
+        """All that a program gets: nothing in it leads to the user's own clusters or clouds."""
+        certificate = str(self.plane.identity.certificate)
+        kubeconfig = self.plane.write_kubeconfig(user, self.front.url, user)
+        config = json.loads(kubeconfig.read_text())
+        config["contexts"][0]["context"]["namespace"] = NAMESPACE
+        kubeconfig.write_text(json.dumps(config))
+        passed = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        return {
+            **passed,
+            "PATH": f"{self.plane.bin}{os.pathsep}{passed.get('PATH', os.defpath)}",
+            "HOME": str(self.directory),
+            "KUBECONFIG": str(kubeconfig),
+            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+            "AWS_SECRET_ACCESS_KEY": "sandbox-secret-key",
+            "AWS_ENDPOINT_URL": self._cloud.url,
+            "AWS_CA_BUNDLE": certificate,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AZURE_RESOURCE_MANAGER_URL": self._cloud.url,
+            "AZURE_TOKEN_CREDENTIALS": "ManagedIdentityCredential",
+            "IDENTITY_ENDPOINT": f"{self._cloud.url}/token",
+            "IDENTITY_HEADER": "sandbox",
+            "REQUESTS_CA_BUNDLE": certificate,
+        }
+
+    def _answer_for_cloud(self, request: Request) -> Reply | None:
+        return self.world.cloud.answer(request) if self.world else None
+
+    def _is_named(self, disk: str) -> bool:
+        cluster = Glimpse(self.api)
+        named = [disk_in(pv) for pv in cluster.pvs.values()]
+        named += [each for pod in cluster.pods for each in cluster.disks_of(pod)]
+        return disk.lower() in {each.lower() for each in named if each}
+
+    def _take_turns(self) -> None:
+        while not self._stopping.wait(_TICK):
+            try:
+                if world := self.world:
+                    world.tick()
+            except Refused:
+                continue  # It lost a race for an object; the next turn sees the winner's work.
+            except Exception as crash:
+                self.crashes.append(crash)
+
+    def _clear(self, world: World) -> None:
+        with world.still:
+            self.world = None
+            world.actors.clear()
+
+        def emptied(kinds: tuple[str, ...]) -> bool:
+            found = [(kind, item) for kind in kinds for item in self.api.all(kind)]
+            # The API server keeps a Lease of its own, and makes it again.
+            found = [each for each in found if "/apiserver-" not in key_of(each[1])]
+            for kind, item in found:
+                world.purge(kind, item)
+            return not found
+
+        until(lambda: emptied(_WORKLOADS), "the pods to go")
+        # Or the controller manager would remember these disks as mounted, for six minutes.
+        for node in self.api.all("nodes"):
+            self.api.set_status("nodes", key_of(node), volumesInUse=None)
+        until(lambda: emptied(_LEFTOVERS), "the cluster to empty")

@@ -1,0 +1,156 @@
+"""What lies between volmedic and every server: a journal of calls, and faults to inject."""
+
+import json
+import ssl
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from runbooks.sandbox.tls import Identity
+
+_LONGEST_HANG = 120
+
+
+class Fault(Enum):
+    FAIL = "fail"
+    THROTTLE = "throttle"
+    DENY = "deny"
+    EXPIRE = "expire"  # a credential, or a list's continue token
+    HANG = "hang"
+    LOSE_REPLY = "lose-reply"
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: Mapping[str, str]  # lower-case names
+    body: bytes
+
+
+@dataclass
+class Reply:
+    status: int
+    body: bytes | Iterable[bytes] = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def json(cls, status: int, body: Any, headers: Mapping[str, str] | None = None) -> "Reply":
+        return cls(
+            status,
+            json.dumps(body).encode(),
+            {"Content-Type": "application/json", **(headers or {})},
+        )
+
+
+@dataclass
+class Call:
+    service: str
+    name: str
+    write: bool
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+Hook = Callable[[Call], Fault | None]
+
+
+class Wire:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.hooks: list[Hook] = []
+        self._lock = threading.Lock()
+        self._released = threading.Event()
+
+    def reset(self) -> None:
+        self._released.set()
+        self.calls, self.hooks, self._released = [], [], threading.Event()
+
+    def inject(self, name: str, fault: Fault, times: int = 10**6, after: int = 0) -> None:
+        """Spoils calls of this name: `times` of them, once `after` have gone through."""
+        seen = 0
+
+        def hook(call: Call) -> Fault | None:
+            nonlocal seen
+            seen += call.name == name
+            return fault if call.name == name and after < seen <= after + times else None
+
+        self.hooks.append(hook)
+
+    def carry(
+        self, call: Call, serve: Callable[[], Reply], refuse: Callable[[Fault], Reply]
+    ) -> Reply | None:
+        """The reply to send, or None to drop the connection."""
+        with self._lock:
+            self.calls.append(call)
+            faults = [fault for hook in list(self.hooks) if (fault := hook(call))]
+        if not faults:
+            return serve()
+        if faults[0] is Fault.HANG:
+            self._released.wait(_LONGEST_HANG)
+        elif faults[0] is Fault.LOSE_REPLY:
+            serve()
+        else:
+            return refuse(faults[0])
+        return None
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(
+        self, answer: Callable[[Request], Reply | None], identity: Identity | None = None
+    ) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.answer = answer
+        if identity:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*identity)
+            self.socket = context.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        self.url = f"{'https' if identity else 'http'}://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def stop(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except OSError:  # Clients are killed on purpose here.
+            self.close_connection = True
+
+    def _serve(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.answer(Request(self.command, self.path, headers, body))
+        if reply is None:
+            self.close_connection = True
+            return
+        self.send_response(reply.status)
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
+        if isinstance(reply.body, bytes):
+            self.send_header("Content-Length", str(len(reply.body)))
+            chunks: Iterable[bytes] = [reply.body]
+        else:
+            self.send_header("Connection", "close")
+            chunks = reply.body
+        self.end_headers()
+        for chunk in chunks:
+            self.wfile.write(chunk)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The wire keeps the journal."""

@@ -1,0 +1,240 @@
+"""One cluster on one cloud: the objects that incidents are staged from."""
+
+import threading
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from runbooks.sandbox.api import Api, Json, key_of, stamp, until
+from runbooks.sandbox.attacher import Attacher
+from runbooks.sandbox.clouds import StandInCloud
+from runbooks.sandbox.kubelet import Kubelets
+from runbooks.sandbox.machines import Glimpse, Machine
+
+NAMESPACE = "db"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
+
+
+@dataclass
+class Volume:
+    disk: str
+    pv: str
+    claim: str  # without its namespace
+
+    @property
+    def mount(self) -> Json:
+        return {"persistentVolumeClaim": {"claimName": self.claim}}
+
+
+class World:
+    def __init__(self, api: Api, cloud: StandInCloud) -> None:
+        self.api = api
+        self.cloud = cloud
+        self.machines: dict[str, Machine] = {}
+        self.attacher = Attacher(api, cloud, self.machines)
+        self.kubelets = Kubelets(api, cloud, self.machines)
+        self.actors: list[Callable[[Glimpse], None]] = [self.attacher.tick, self.kubelets.tick]
+        self.still = threading.RLock()  # held, the stand-ins take no turn
+
+    def tick(self) -> None:
+        with self.still:
+            self.cloud.tick()
+            cluster = Glimpse(self.api)
+            for actor in self.actors:
+                actor(cluster)
+
+    def vm(self, node: str) -> str:
+        return self.machines[node].vm
+
+    def add_node(
+        self,
+        name: str,
+        zone: str | None = None,
+        labels: dict[str, str] | None = None,
+        version: str = "v1.34.3",
+    ) -> None:
+        cloud = self.cloud
+        vm = cloud.add_vm(name, zone)
+        self.machines[name] = Machine(name, vm)
+        self.kubelets.schedule_to = self.kubelets.schedule_to or name
+        driver = {"name": cloud.driver, "nodeID": cloud.csi_node_id(name, vm)}
+        self.api.create(
+            "csinodes",
+            name,
+            {"annotations": {MIGRATED_PLUGINS: cloud.in_tree_plugin}},
+            spec={"drivers": [{**driver, "allocatable": {"count": 39}}]},
+        )
+        lease = {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": stamp(True)}
+        self.api.create("leases", f"kube-node-lease/{name}", spec=lease)
+        place = {ZONE_LABEL: zone or cloud.zones[0], "kubernetes.io/hostname": name}
+        self.api.create(
+            "nodes",
+            name,
+            {
+                "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+                "labels": {**place, **cloud.node_labels(), **(labels or {})},
+            },
+            spec={"providerID": cloud.provider_id(vm)},
+            status={"conditions": _readiness("True"), "nodeInfo": {"kubeletVersion": version}},
+        )
+
+    def cut_off(self, node: str) -> None:
+        """The node stops answering, and is marked as the node controller would mark it."""
+        with self.still:
+            self.machines[node].alive = False
+            old = {"renewTime": stamp(True, ago=600)}
+            self.api.patch("leases", f"kube-node-lease/{node}", spec=old)
+            self.api.set_status("nodes", node, conditions=_readiness("Unknown", ago=560))
+
+    def reconnect(self, node: str) -> None:
+        with self.still:
+            self.cloud.set_running(self.vm(node), True)
+            self.machines[node].alive = True
+            self.api.patch("leases", f"kube-node-lease/{node}", spec={"renewTime": stamp(True)})
+            self.api.set_status("nodes", node, conditions=_readiness("True"))
+
+    def delete_node(self, node: str) -> None:
+        with self.still:
+            self.api.delete("nodes", node)
+            self.api.delete("csinodes", node)
+            self.api.delete("leases", f"kube-node-lease/{node}")
+
+    def add_claim(self, name: str, storage_class: str = "", metadata: Json | None = None) -> Json:
+        spec = {
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": storage_class,
+            "resources": {"requests": {"storage": "100Gi"}},
+        }
+        return self.api.create("persistentvolumeclaims", f"{NAMESPACE}/{name}", metadata, spec=spec)
+
+    def add_pv(self, name: str, source: Json, **spec: Any) -> None:
+        base = {"capacity": {"storage": "100Gi"}, "accessModes": ["ReadWriteOnce"]}
+        self.api.create("persistentvolumes", name, spec={**base, **source, **spec})
+
+    def csi_source(self, disk: str) -> Json:
+        return {"csi": {"driver": self.cloud.driver, "volumeHandle": disk}}
+
+    def add_volume(
+        self,
+        claim: str,
+        source: Callable[[str], Json] | None = None,
+        storage_class: str = "",
+        metadata: Json | None = None,
+        **spec: Any,
+    ) -> Volume:
+        """A disk, its PV and its claim, as dynamic provisioning leaves them."""
+        key = f"{NAMESPACE}/{claim}"
+        uid = self.add_claim(claim, storage_class, metadata)["metadata"]["uid"]
+        pv = f"pvc-{uid}"
+        disk = self.cloud.add_disk(self.cloud.tags_for(pv, key, in_tree=source is not None))
+        self.add_pv(
+            pv,
+            (source or self.csi_source)(disk),
+            claimRef={"namespace": NAMESPACE, "name": claim, "uid": uid},
+            storageClassName=storage_class,
+            **spec,
+        )
+        # A change to the claim makes the binder look now.
+        nudge = {"annotations": {"sandbox/nudge": uuid.uuid4().hex}}
+        self.api.patch("persistentvolumeclaims", key, metadata=nudge)
+        return Volume(disk, pv, claim)
+
+    def await_bound(self) -> None:
+        def bound() -> bool:
+            promised = {
+                pv["spec"].get("claimRef", {}).get("uid")
+                for pv in self.api.all("persistentvolumes")
+            }
+            return all(
+                claim["status"]["phase"] == "Bound"
+                for claim in self.api.all("persistentvolumeclaims")
+                if claim["metadata"]["uid"] in promised
+            )
+
+        until(bound, "the claims to bind")
+
+    def add_pod(
+        self, name: str, node: str | None, *mounts: Json, metadata: Json | None = None, **spec: Any
+    ) -> Json:
+        self.await_bound()
+        body = {**pod_spec(*mounts), "nodeName": node, **spec}
+        return self.api.create("pods", f"{NAMESPACE}/{name}", metadata, spec=body)
+
+    def add_statefulset(self, name: str, node: str, *mounts: Json) -> None:
+        """Its pod starts on `node`; a successor goes where `kubelets.schedule_to` says."""
+        self.await_bound()
+        self.kubelets.schedule_to = node
+        spec = workload_spec({"app": name}, pod_spec(*mounts))
+        self.api.create("statefulsets", f"{NAMESPACE}/{name}", spec=spec)
+
+    def pod(self, name: str) -> Json | None:
+        return self.api.get("pods", f"{NAMESPACE}/{name}")
+
+    def runs_on(self, name: str, node: str) -> bool:
+        pod = self.pod(name)
+        return bool(
+            pod
+            and pod["spec"].get("nodeName") == node
+            and pod["status"]["phase"] == "Running"
+            and "deletionTimestamp" not in pod["metadata"]
+        )
+
+    def await_running(self, name: str, node: str) -> None:
+        until(lambda: self.runs_on(name, node), f"{name} to run on {node}")
+
+    def await_waiting(self, name: str, node: str) -> None:
+        def waits() -> bool:
+            pod = self.pod(name)
+            return bool(
+                pod and pod["spec"].get("nodeName") == node and "containerStatuses" in pod["status"]
+            )
+
+        until(waits, f"{name} to land on {node}")
+
+    def delete_pod(self, name: str, force: bool = False) -> None:
+        self.api.delete("pods", f"{NAMESPACE}/{name}", grace=0 if force else None)
+
+    def attachments(self, node: str, volume: Volume | None = None) -> list[Json]:
+        return [
+            each
+            for each in self.api.all("volumeattachments")
+            if each["spec"]["nodeName"] == node
+            and (volume is None or each["spec"]["source"].get("persistentVolumeName") == volume.pv)
+        ]
+
+    def await_error(self, node: str, field: str, volume: Volume | None = None) -> None:
+        def failing() -> bool:
+            found = self.attachments(node, volume)
+            return bool(found) and all(field in each["status"] for each in found)
+
+        until(failing, f"{field} on {node}")
+
+    def purge(self, kind: str, item: Json) -> None:
+        """Deletes an object whatever its finalizers say."""
+        self.api.delete(kind, key_of(item))
+        if item["metadata"].get("finalizers"):
+            self.api.patch(kind, key_of(item), metadata={"finalizers": None})
+
+
+def pod_spec(*mounts: Json) -> Json:
+    container = {
+        "name": "postgres",
+        "image": "postgres:17",
+        "env": [{"name": "POSTGRES_PASSWORD", "value": "sandbox-password"}],
+    }
+    volumes = [{"name": f"data{index}", **mount} for index, mount in enumerate(mounts)]
+    return {"containers": [container], "volumes": volumes}
+
+
+def workload_spec(labels: dict[str, str], pod: Json) -> Json:
+    return {
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+
+
+def _readiness(status: str, ago: float = 0) -> list[Json]:
+    times = {"lastHeartbeatTime": stamp(ago=ago), "lastTransitionTime": stamp(ago=ago)}
+    return [{"type": "Ready", "status": status, **times}]

@@ -1,0 +1,1 @@
+"""The disks: what each cloud says of them, and the calls that change them."""

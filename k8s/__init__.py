@@ -1,0 +1,1 @@
+"""The cluster: its API objects, its API server, its locks and its control-plane files."""

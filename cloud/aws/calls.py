@@ -1,0 +1,40 @@
+"""The EC2 call behind each change, so that the printed command and the real call cannot part."""
+
+from collections.abc import Mapping
+
+from cloud.protocol import Change, Json, Verb
+
+
+def _tags(tags: Mapping[str, str]) -> list[Json]:
+    # EC2 keeps the aws: prefix for itself.
+    return [{"Key": k, "Value": v} for k, v in tags.items() if not k.startswith("aws:")]
+
+
+def _tagged(kind: str, tags: Mapping[str, str]) -> Json:
+    return {"TagSpecifications": [{"ResourceType": kind, "Tags": _tags(tags)}]}
+
+
+def call_for(change: Change) -> tuple[str, Json]:
+    """The operation's name and its parameters."""
+    volume = {"VolumeId": change.disks[0].id} if change.disks else {}
+    match change.verb:
+        case Verb.DETACH:
+            return "DetachVolume", {**volume, "InstanceId": change.the_vm.id}
+        case Verb.FORCE_DETACH:
+            return "DetachVolume", {**volume, "InstanceId": change.the_vm.id, "Force": True}
+        case Verb.STOP:
+            # Force still tries a clean shutdown first, but does not hang on a dead guest.
+            return "StopInstances", {"InstanceIds": [change.the_vm.id], "Force": True}
+        case Verb.START:
+            return "StartInstances", {"InstanceIds": [change.the_vm.id]}
+        case Verb.SNAPSHOT:
+            tags = _tagged("snapshot", change.tags)
+            return "CreateSnapshot", {**volume, "Description": change.name, **tags}
+        case Verb.TAG_SNAPSHOT:
+            return "CreateTags", {"Resources": [change.the_snapshot.id], "Tags": _tags(change.tags)}
+        case Verb.DELETE:
+            return "DeleteVolume", volume
+        case Verb.RESTORE:
+            origin = {"SnapshotId": change.the_snapshot.id, "ClientToken": change.name}
+            return "CreateVolume", {**change.settings, **origin, **_tagged("volume", change.tags)}
+    raise ValueError(f"EC2 has no {change.verb}")

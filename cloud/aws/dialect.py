@@ -1,0 +1,76 @@
+"""What can be said of AWS without calling it."""
+
+import json
+import re
+from datetime import timedelta
+
+from cloud.aws import ids
+from cloud.aws.calls import call_for
+from cloud.aws.decode import EbsSnapshot, Instance, Volume, decode
+from cloud.model import Disk, Ref, Snapshot
+from cloud.protocol import Change, Json, Reading
+from cloud.trim import trimmed
+
+
+def words(name: str, between: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", between, name).lower()
+
+
+def _ec2(operation: str, region: str, params: Json) -> list[str]:
+    argv = ["aws", "ec2", words(operation, "-"), *(["--region", region] if region else [])]
+    for name, value in params.items():
+        argv.append(f"--{words(name, '-')}")
+        if isinstance(value, list) and all(isinstance(each, str) for each in value):
+            argv += value
+        elif isinstance(value, list):
+            argv.append(json.dumps(value, separators=(",", ":")))
+        elif value is not True:
+            argv.append(str(value))
+    return argv
+
+
+class AwsDialect:
+    name = "aws"
+    title = "AWS"
+    source = "ec2"
+    drivers: tuple[str, ...] = ("ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com")
+    driver_apps = ("ebs-csi-controller", "ebs-csi-node")
+    driver_image = "aws-ebs-csi-driver"
+    in_tree_plugin = "kubernetes.io/aws-ebs"
+    gate_suffix = "AWS"
+    stuck_after = timedelta(minutes=2)
+    grace = timedelta(minutes=1)
+    whole_vm_updates = False
+    one_spelling = True
+    detach_risk = "An EBS detach cannot be recalled."
+
+    disk = staticmethod(ids.disk)
+    vm = staticmethod(ids.vm)
+    decode = staticmethod(decode)
+
+    def trim(self, reading: Reading) -> Reading:
+        return trimmed(reading, Volume, Instance, EbsSnapshot)
+
+    def from_dump(self, document: Json) -> Reading | None:
+        if not {"Volumes", "Reservations"} & document.keys():
+            return None
+        reading = Reading(cloud=self.name, disks=document.get("Volumes", []))
+        for reservation in document.get("Reservations", ()):
+            reading.vms += reservation.get("Instances", ())
+            reading.account = reservation.get("OwnerId", "")
+        zones = (volume.get("AvailabilityZone", "") for volume in reading.disks)
+        reading.region = next(filter(None, map(ids.region_of, zones)), "")
+        return reading
+
+    def command(self, change: Change, region: str) -> list[str]:
+        operation, params = call_for(change)
+        return _ec2(operation, region, params)
+
+    def find_snapshots(self, disk: Ref, region: str) -> list[str]:
+        return _ec2("DescribeSnapshots", region, {"Filters": f"Name=volume-id,Values={disk.id}"})
+
+    def delete_snapshot(self, snapshot: Snapshot, region: str) -> list[str]:
+        return _ec2("DeleteSnapshot", region, {"SnapshotId": snapshot.id})
+
+    def is_copy_of(self, disk: Disk, snapshot: Snapshot) -> bool:
+        return disk.source == snapshot.id

@@ -1,0 +1,33 @@
+"""EC2 ids, in each spelling that Kubernetes has used."""
+
+import re
+
+from cloud.model import Ref
+
+_SPELLING = r"(?:aws://(?P<zone>[^/]*))?/*(?P<id>{}-(?:[0-9a-f]{{17}}|[0-9a-f]{{8}}))/*"
+_DISK = re.compile(_SPELLING.format("vol"), re.IGNORECASE)
+_VM = re.compile(_SPELLING.format("(?:[^/]+/)?i"), re.IGNORECASE)
+# Not "the zone minus a letter": Local Zones look like us-west-2-lax-1a.
+_REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]+)+?-\d+")
+
+
+def ref(name: str, zone: str = "") -> Ref:
+    return Ref("aws", name, name, name, zone)
+
+
+def disk(text: str) -> Ref | None:
+    found = _DISK.fullmatch(text.strip())
+    return ref(found["id"].lower(), found["zone"] or "") if found else None
+
+
+def vm(text: str) -> Ref | None:
+    found = _VM.fullmatch(text.strip())
+    if not found:
+        return None
+    zone, _, name = found["id"].lower().rpartition("/")
+    return ref(name, zone or found["zone"] or "")
+
+
+def region_of(zone: str) -> str | None:
+    found = _REGION.match(zone)
+    return found[0] if found else None

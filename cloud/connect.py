@@ -1,0 +1,10 @@
+"""Loads a cloud's SDK, only when a cluster turns out to use that cloud."""
+
+from importlib import import_module
+
+from cloud.protocol import Access, Provider
+
+
+def connect(cloud: str, access: Access) -> Provider:
+    provider: Provider = import_module(f"cloud.{cloud}.provider").connect(access)
+    return provider

@@ -1,0 +1,23 @@
+"""The clouds that volmedic knows."""
+
+from cloud.aws.dialect import AwsDialect
+from cloud.model import Ref
+from cloud.protocol import Dialect
+
+DIALECTS: dict[str, Dialect] = {each.name: each for each in (AwsDialect(),)}
+_BY_PLUGIN = {
+    plugin: each for each in DIALECTS.values() for plugin in (*each.drivers, each.in_tree_plugin)
+}
+
+
+def dialect_for(plugin: str) -> Dialect | None:
+    """By the name of a CSI driver or an in-tree plugin."""
+    return _BY_PLUGIN.get(plugin)
+
+
+def parse_disk(text: str) -> Ref | None:
+    return next(filter(None, (each.disk(text) for each in DIALECTS.values())), None)
+
+
+def parse_vm(text: str) -> Ref | None:
+    return next(filter(None, (each.vm(text) for each in DIALECTS.values())), None)

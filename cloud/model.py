@@ -1,0 +1,144 @@
+"""Disks, VMs and snapshots in the same terms for every cloud."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """A disk or a VM. Two spellings of one id are equal."""
+
+    cloud: str = field(compare=False)
+    key: str
+    id: str = field(compare=False)
+    name: str = field(compare=False)
+    zone: str = field(default="", compare=False)  # where the spelling gives one
+
+
+class Hold(StrEnum):
+    """Where two views differ, the one listed first counts."""
+
+    BUSY = "busy"
+    DETACHING = "detaching"
+    ATTACHED = "attached"
+    ATTACHING = "attaching"
+    UNKNOWN = "unknown"
+    DETACHED = "detached"
+
+    @property
+    def held(self) -> bool:
+        return self not in (Hold.UNKNOWN, Hold.DETACHED)
+
+
+class Power(StrEnum):
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    GONE = "gone"
+    UNKNOWN = "unknown"
+
+    @property
+    def fenced(self) -> bool:
+        return self in (Power.STOPPED, Power.GONE)
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """One view's word on an attachment."""
+
+    state: Hold
+    attached_at: datetime | None = None
+    detach_asked_at: datetime | None = None  # the cloud's own record of a running request
+    root: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Disk:
+    ref: Ref
+    state: str  # in the cloud's own word
+    free: bool
+    links: Mapping[Ref, Link]
+    zone: str = ""
+    size_gib: int = 0
+    created: datetime | None = None
+    last_used: datetime | None = None
+    source: str = ""  # the snapshot or disk that it was copied from
+    unique_id: str = ""
+    shared: bool = False
+    os_disk: bool = False
+    leaving: bool = False  # its deletion has begun
+    tags: Mapping[str, str] = field(default_factory=dict)
+    made_for: frozenset[str] = frozenset()  # PV names in its tags
+    maker: str = ""
+    owners: frozenset[str] = frozenset()  # clusters that claim it
+    sharers: frozenset[str] = frozenset()
+    group: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict)  # all that making it again needs
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Vm:
+    ref: Ref
+    power: Power
+    links: Mapping[Ref, Link]
+    hostname: str = ""
+    zone: str = ""
+    unique_id: str = ""
+    etag: str = ""
+    failure: str = ""
+    updating: bool = False
+    updating_since: datetime | None = None
+    clusters: frozenset[str] = frozenset()
+    scaling_group: str = ""
+    other_slots: int = 0  # attachment slots taken by what is not a disk
+
+
+class SnapshotState(StrEnum):
+    PENDING = "pending"
+    COMPLETE = "complete"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    id: str
+    disk: Ref
+    state: SnapshotState
+    created: datetime | None
+    tags: Mapping[str, str]
+    disk_unique_id: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloudView:
+    """One look at one cloud. What is neither listed nor `gone` is unknown."""
+
+    account: str = ""
+    region: str = ""
+    now: datetime | None = None
+    proven: bool = False  # the account and region are shown to be the cluster's
+    disks: Mapping[Ref, Disk] = field(default_factory=dict)
+    vms: Mapping[Ref, Vm] = field(default_factory=dict)
+    snapshots: tuple[Snapshot, ...] | None = None
+    gone: frozenset[Ref] = frozenset()
+
+    def power(self, vm: Ref) -> Power:
+        if vm in self.vms:
+            return self.vms[vm].power
+        return Power.GONE if vm in self.gone else Power.UNKNOWN
+
+    def links(self, disk: Ref, vm: Ref) -> list[Link]:
+        by_disk = self.disks[disk].links.get(vm) if disk in self.disks else None
+        by_vm = self.vms[vm].links.get(disk) if vm in self.vms else None
+        return [link for link in (by_disk, by_vm) if link]
+
+    def hold(self, disk: Ref, vm: Ref) -> Hold:
+        """Detached only when the disk's view and the VM's both say so."""
+        if states := {link.state for link in self.links(disk, vm)}:
+            return states.pop() if len(states) == 1 else next(s for s in Hold if s in states)
+        disk_known = disk in self.disks or disk in self.gone
+        vm_known = vm in self.vms or vm in self.gone
+        return Hold.DETACHED if disk_known and vm_known else Hold.UNKNOWN

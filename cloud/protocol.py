@@ -1,0 +1,178 @@
+"""What a cloud must offer: a pure `Dialect`, and a `Provider` that makes the calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from cloud.model import CloudView, Disk, Ref, Snapshot
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+class CloudError(Exception):
+    def __init__(
+        self,
+        message: str,
+        hint: str = "",
+        *,
+        code: str = "",
+        retryable: bool = False,
+        throttled: bool = False,
+        retry_after: float = 0,
+        request_id: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.code = code
+        self.retryable = retryable or throttled
+        self.throttled = throttled
+        self.retry_after = retry_after
+        self.request_id = request_id
+
+
+class Reading(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A cloud's replies as API objects. Captures store this."""
+
+    cloud: str
+    account: str = ""
+    region: str = ""
+    time: datetime | None = None
+    proven: bool = False
+    disks: list[Json] = []
+    vms: list[Json] = []
+    snapshots: list[Json] | None = None
+    absent: list[str] = []  # ids that were asked for, and shown not to exist
+    unread: list[str] = []  # why some of what was asked for is unknown
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    disks: frozenset[Ref] = frozenset()  # named by the cluster, so finding one proves the account
+    loose_disks: frozenset[Ref] = frozenset()
+    vms: frozenset[Ref] = frozenset()
+    cluster_vms: tuple[Ref, ...] = ()  # the healthiest nodes first
+    made_for: frozenset[str] = frozenset()  # also the disks tagged for these PVs
+    disks_of_vms: bool = False
+    everything: bool = False
+    snapshots: bool = False
+
+
+class Verb(StrEnum):
+    DETACH = "detach"
+    FORCE_DETACH = "force-detach"
+    STOP = "stop"
+    START = "start"
+    DROP_DISKS = "drop-disks"
+    CLEAR_FAILURE = "clear-failure"
+    SNAPSHOT = "snapshot"
+    TAG_SNAPSHOT = "tag-snapshot"
+    DELETE = "delete"
+    RESTORE = "restore"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One write, as data: a dialect prints it, and a provider makes it or tests the right to."""
+
+    verb: Verb
+    vm: Ref | None = None
+    disks: tuple[Ref, ...] = ()
+    etag: str = ""
+    snapshot: Snapshot | None = None
+    name: str = ""  # of what it creates; the same name never creates twice
+    tags: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def the_vm(self) -> Ref:
+        assert self.vm
+        return self.vm
+
+    @property
+    def the_snapshot(self) -> Snapshot:
+        assert self.snapshot
+        return self.snapshot
+
+
+@dataclass(frozen=True)
+class Receipt:
+    request_id: str = ""
+    operation: str = ""  # to follow, where the write goes on after the reply
+    retry_after: float = 0
+
+
+class Calls(Protocol):
+    """The program's policy for outside calls: timeouts, retries, pacing and tracing."""
+
+    @property
+    def timeout(self) -> float: ...
+
+    def read(self, source: str, label: str, call: Callable[[], T]) -> T: ...
+
+    def write(self, source: str, label: str, call: Callable[[], T]) -> T: ...
+
+    def each(self, calls: Sequence[Callable[[], T]]) -> list[T]: ...
+
+
+@dataclass(frozen=True)
+class Access:
+    calls: Calls
+    profile: str | None = None
+    region: str | None = None
+    zones: tuple[str, ...] = ()  # the cluster's
+
+
+class Provider(Protocol):
+    def identity(self) -> str: ...
+
+    def read(self, wanted: Wanted) -> Reading: ...
+
+    def start(self, change: Change) -> Receipt:
+        """Sends the write once, and does not wait for its end."""
+
+    def follow(self, receipt: Receipt) -> Receipt | None:
+        """None once the operation has succeeded. Raises its error if it failed."""
+
+    def missing_rights(self, change: Change) -> list[str]: ...
+
+
+class Dialect(Protocol):
+    name: str
+    title: str
+    source: str  # in evidence
+    drivers: tuple[str, ...]
+    driver_apps: tuple[str, str]  # the `app` labels of the CSI controller and the node plugin
+    driver_image: str
+    in_tree_plugin: str
+    gate_suffix: str
+    stuck_after: timedelta
+    grace: timedelta
+    whole_vm_updates: bool  # one write at a time for a VM, and it may carry many disks
+    one_spelling: bool  # a CSI handle can be worked out from the disk's id
+    detach_risk: str
+
+    def disk(self, text: str) -> Ref | None: ...
+
+    def vm(self, text: str) -> Ref | None: ...
+
+    def decode(self, reading: Reading) -> CloudView: ...
+
+    def trim(self, reading: Reading) -> Reading:
+        """Keeps only the fields that `decode` reads."""
+
+    def from_dump(self, document: Json) -> Reading | None:
+        """Reads the output of the cloud's own command line, if this is it."""
+
+    def command(self, change: Change, region: str) -> list[str]: ...
+
+    def find_snapshots(self, disk: Ref, region: str) -> list[str]: ...
+
+    def delete_snapshot(self, snapshot: Snapshot, region: str) -> list[str]: ...
+
+    def is_copy_of(self, disk: Disk, snapshot: Snapshot) -> bool: ...

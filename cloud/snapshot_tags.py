@@ -1,0 +1,44 @@
+"""The tags that make a snapshot enough, by itself, to bring its disk back."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from cloud.model import Disk, Snapshot
+
+FORMAT_TAG = "volmedic-format"
+RUN_TAG = "volmedic-run"
+DELETED_BY_TAG = "volmedic-deleted-by"  # set when a later run reuses the snapshot
+RESTORED_TAG = "volmedic-restored-from"
+PROTECT_TAG = "volmedic-protect"
+_SETTINGS_TAG = "volmedic-settings-{}"
+_VERSION = "1"
+_LONGEST_VALUE = 255
+
+
+def tags_for(disk: Disk, run: str) -> dict[str, str]:
+    settings = json.dumps(disk.settings, separators=(",", ":"), sort_keys=True)
+    parts = {
+        _SETTINGS_TAG.format(index): settings[start : start + _LONGEST_VALUE]
+        for index, start in enumerate(range(0, len(settings), _LONGEST_VALUE))
+    }
+    return {**disk.tags, FORMAT_TAG: _VERSION, RUN_TAG: run, **parts}
+
+
+def disk_settings(snapshot: Snapshot) -> Mapping[str, Any] | None:
+    """None where the tags were edited, or written by a later release."""
+    parts: list[str] = []
+    while (name := _SETTINGS_TAG.format(len(parts))) in snapshot.tags:
+        parts.append(snapshot.tags[name])
+    try:
+        settings = json.loads("".join(parts))
+    except ValueError:
+        return None
+    readable = snapshot.tags.get(FORMAT_TAG) == _VERSION and isinstance(settings, dict)
+    return settings if readable else None
+
+
+def disk_tags(snapshot: Snapshot) -> dict[str, str]:
+    ours = (FORMAT_TAG, RUN_TAG, DELETED_BY_TAG, _SETTINGS_TAG.format(""))
+    kept = {name: value for name, value in snapshot.tags.items() if not name.startswith(ours)}
+    return {**kept, RESTORED_TAG: snapshot.id.rsplit("/", 1)[-1]}

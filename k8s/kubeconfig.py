@@ -1,0 +1,106 @@
+"""Finds the cluster and the credentials as kubectl does."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from k8s.errors import KubeError
+
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True)
+class Connection:
+    context: str
+    namespace: str
+    user: str
+    settings: Any  # the SDK's Configuration
+
+
+class _Complaints(logging.Handler):
+    """The SDK logs a failed exec plugin, and goes on without credentials."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append(record.getMessage())
+
+
+def load(kubeconfig: str | None, context: str | None) -> Connection:
+    listed = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    named = [Path(each).expanduser() for each in listed.split(os.pathsep) if each]
+    paths = [path for path in named if path.exists()]
+    try:
+        if paths:
+            return _from_files(paths, context)
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or context):
+            return _from_pod()
+    except KubeError:
+        raise
+    except Exception as error:  # The SDK lets every kind of parse error through.
+        cause = getattr(error, "problem", None) or str(error).split("\n")[0].split(" in /")[0]
+        raise KubeError(
+            f"the kubeconfig {listed} cannot be used: {cause}", "Check it: kubectl config view"
+        ) from error
+    raise KubeError(f"no kubeconfig at {listed}", "Pass --kubeconfig FILE, or set KUBECONFIG.")
+
+
+def _from_files(paths: list[Path], context: str | None) -> Connection:
+    from kubernetes.client import Configuration
+    from kubernetes.config.kube_config import KubeConfigLoader
+
+    merged = _merge(paths)
+    names = sorted(each["name"] for each in merged.value["contexts"])
+    context = context or merged.value["current-context"]
+    if context not in names:
+        problem = f'there is no context "{context}"' if context else "no context is chosen"
+        raise KubeError(problem, f"Pass --context with one of: {', '.join(names) or '(none)'}")
+    loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
+    settings, complaints = Configuration(), _Complaints()
+    logging.getLogger().addHandler(complaints)
+    try:
+        loader.load_and_set(settings)
+    finally:
+        logging.getLogger().removeHandler(complaints)
+    if complaints.lines:
+        raise KubeError(
+            f"the credential plugin of {context} failed: {complaints.lines[0]}",
+            "Sign in again, and check with: kubectl auth whoami",
+        )
+    chosen = loader.current_context["context"]
+    return Connection(context, chosen.get("namespace", "default"), chosen.get("user", ""), settings)
+
+
+def _merge(paths: list[Path]) -> Any:
+    """The first file to set a value wins. The SDK's own merge lets the last choose the context."""
+    import yaml
+    from kubernetes.config.kube_config import ConfigNode
+
+    merged: dict[str, Any] = {"current-context": "", "clusters": [], "contexts": [], "users": []}
+    for path in paths:
+        config = yaml.safe_load(path.read_bytes()) or {}
+        if not isinstance(config, dict):
+            raise KubeError(f"{path} is not a kubeconfig", "Pass --kubeconfig FILE.")
+        merged["current-context"] = merged["current-context"] or config.get("current-context")
+        for section in ("clusters", "contexts", "users"):
+            known = {each["name"] for each in merged[section]}
+            merged[section] += [
+                ConfigNode(f"{section}/{each['name']}", each, str(path))
+                for each in config.get(section) or ()
+                if each["name"] not in known
+            ]
+    return ConfigNode("kubeconfig", merged, str(paths[0]))
+
+
+def _from_pod() -> Connection:
+    from kubernetes.client import Configuration
+    from kubernetes.config import load_incluster_config
+
+    settings = Configuration()
+    load_incluster_config(settings)
+    namespace = (_SERVICE_ACCOUNT / "namespace").read_text().strip()
+    return Connection("in-cluster", namespace, "service account", settings)

@@ -1,0 +1,48 @@
+"""The playbooks, and how their findings are put together."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from types import ModuleType
+
+from playbooks import look_alikes, stuck_disk
+from playbooks.findings import Code, Finding
+from playbooks.survey import Survey
+
+
+@dataclass(frozen=True)
+class Playbook:
+    name: str
+    modules: tuple[ModuleType, ...]  # each has `findings`, and its runbook as its docstring
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join((module.__doc__ or "").strip() for module in self.modules)
+
+    def findings(self, survey: Survey) -> list[Finding]:
+        finders: list[Callable[[Survey], Iterable[Finding]]] = [m.findings for m in self.modules]
+        return [replace(each, playbook=self.name) for find in finders for each in find(survey)]
+
+
+PLAYBOOKS = {
+    each.name: each
+    for each in (
+        Playbook("stuck-disk", (stuck_disk,)),
+        Playbook("look-alikes", (look_alikes,)),
+    )
+}
+
+
+def diagnose(survey: Survey, only: Collection[str] = ()) -> list[Finding]:
+    """The worst first. Every playbook runs, so that `only` cannot hide a reason not to detach."""
+    found = [each for playbook in PLAYBOOKS.values() for each in playbook.findings(survey)]
+    no_detach = {each.volume for each in found if each.rules_out_detach}
+    found = [
+        each
+        for each in found
+        if each.volume not in no_detach or each.code is not Code.STUCK_ATTACHMENT
+    ]
+    found += [
+        replace(each, playbook="look-alikes") for each in look_alikes.unexplained(survey, found)
+    ]
+    chosen = [each for each in found if not only or each.playbook in only]
+    return sorted(chosen, key=lambda each: (-each.severity.rank, each.pvc or "", each.summary))

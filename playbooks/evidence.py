@@ -1,0 +1,110 @@
+"""What each side says of a volume, in sentences."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from cloud.model import Hold, Power
+from k8s.model import Attachment, Pod
+from playbooks.findings import Evidence
+from playbooks.inventory import Chain
+from playbooks.site import Site
+from playbooks.survey import Survey
+from playbooks.text import listing
+
+KUBERNETES = "kubernetes"
+_LONGEST_MESSAGE = 400
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment:%H:%M} UTC"
+
+
+def quoted(message: str) -> str:
+    line = " ".join(message.split())
+    return f'"{line[:_LONGEST_MESSAGE]}{"..." if len(line) > _LONGEST_MESSAGE else ""}"'
+
+
+def for_chain(survey: Survey, chain: Chain) -> tuple[Evidence, ...]:
+    sites = survey.sites(chain)
+    found = [Evidence(chain.dialect.source, fact) for fact in _cloud(survey, chain, sites)]
+    found += [Evidence(KUBERNETES, fact) for site in sites for fact in _node(survey, site)]
+    for pod in chain.pods:
+        events = survey.inventory.events_of(pod) if pod.waiting else []
+        found += [Evidence("event", f"{each.reason}: {quoted(each.message)}") for each in events[:2]]
+    return tuple(dict.fromkeys(found))
+
+
+def for_attachment(attachment: Attachment) -> str:
+    if asked := attachment.metadata.deletion_timestamp:
+        fact = f"asked at {clock(asked)} for the detach from {attachment.node}"
+    elif attachment.status.attached:
+        fact = f"its VolumeAttachment for {attachment.node} says attached"
+    else:
+        fact = f"has asked for an attach to {attachment.node}"
+    error = attachment.error
+    return f"{fact}; the driver says {quoted(error.message)}" if error else fact
+
+
+def who_waits(chain: Chain) -> str:
+    """The end of a summary."""
+    if not (waiters := chain.waiters):
+        return ""
+    verb = "waits" if len(waiters) == 1 else "wait"
+    nodes = listing(pod.node for pod in waiters)
+    return f"; {listing(pod.key for pod in waiters)} {verb} for it on {nodes}"
+
+
+def _cloud(survey: Survey, chain: Chain, sites: list[Site]) -> Iterator[str]:
+    disk = survey.disk(chain.disk)
+    if survey.is_gone(chain.disk):
+        yield f"{chain.disk.name} does not exist"
+    elif disk is None:
+        yield "the disk could not be read"
+    elif not any(site.hold.held for site in sites):
+        yield f"the disk is {disk.state}, and no VM holds it"
+    for site in sites:
+        if site.vm is None:
+            continue
+        machine = site.vm.name if site.name in (None, site.vm.name) else f"{site.vm.name} ({site.name})"
+        if site.hold.held:
+            only = disk is not None and site.vm not in disk.links
+            odd = f", though the disk itself says {disk.state}" if disk and only else ""
+            yield f'the attachment to {machine} is "{site.hold}"{odd}'
+        if site.hold.held and site.name is None:
+            yield f"{machine} is {site.power}, and is no node of this cluster"
+        elif site.power is not Power.UNKNOWN and not site.attended:
+            yield f"{machine} is {site.power}"
+        if (vm := survey.vm(site.vm)) and vm.failure:
+            yield f"{machine} is in a failed state: {quoted(vm.failure)}"
+
+
+def _node(survey: Survey, site: Site) -> Iterator[str]:
+    if site.name is None:
+        return
+    if site.attachment:
+        yield for_attachment(site.attachment)
+    elif site.listed:
+        yield f"{site.name} lists the disk as attached"
+    elif site.hold not in (Hold.DETACHED, Hold.UNKNOWN):
+        yield f"has no attachment for {site.name}"
+    if site.node is None:
+        state = "has been deleted"
+    elif site.responsive:
+        state = "is Ready"
+    elif site.node.readiness.status == "True":
+        state = "says Ready, but has stopped renewing its Lease"
+    else:
+        state = f"has not been Ready{survey.lasting(site.node.readiness.last_transition_time)}"
+    if site.pods:
+        use = listing(f"{pod.key} {_doing(pod)} there" for pod in site.pods)
+    elif site.in_use:
+        use = "it lists the disk as in use, with no pod for it"
+    else:
+        use = "no pod there uses the disk" + (", and its kubelet has let go" * site.responsive)
+    yield f"{site.name} {state}; {use}"
+
+
+def _doing(pod: Pod) -> str:
+    if pod.deleting:
+        return "is Terminating"
+    return "waits" if pod.waiting else "runs"

@@ -1,0 +1,27 @@
+"""The limits that the operator sets, and the permissions that they can give."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+
+class Permission(StrEnum):
+    FORCE_DETACH = "force-detach"
+    EVICT = "evict"
+    STOP_INSTANCE = "stop-instance"
+    UNFENCED = "unfenced"
+    DELETE_VOLUME = "delete-volume"
+    DELETE_ORPHAN = "delete-orphan"
+    UNPROVEN_OWNER = "unproven-owner"
+    RESTART_DRIVER = "restart-driver"
+    RESTART_CONTROL_PLANE = "restart-control-plane"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    stuck_after: timedelta | None = None  # None leaves it to each cloud
+    grace: timedelta | None = None
+    timeout: timedelta = timedelta(minutes=15)
+    min_age: timedelta = timedelta(hours=1)
+    skip_fencing: bool = False  # `unfenced` was given, and `stop-instance` was not
+    run: str = ""

@@ -1,0 +1,48 @@
+"""The safety rules. Each is asked when a step is reached, about a fresh survey.
+
+Rules 9, 11 and 12 (the audit record, observed success, the lock) are the runner's own.
+"""
+
+from dataclasses import dataclass
+
+from playbooks.policy import Permission
+from playbooks.safety import detaching, knowing
+from playbooks.safety.verdicts import Moment, Needs, NotYet, Refusal, Rule
+from playbooks.steps.base import Step
+
+RULES: tuple[Rule, ...] = (
+    detaching.never_from_a_node_that_vouches,
+    detaching.fence_a_possible_writer,
+    detaching.stop_only_unready_workers,
+    detaching.only_our_data_disks,
+    detaching.gentle_before_hard,
+    detaching.attachment_stays_until_detached,
+    knowing.unread_is_unknown,
+    knowing.absence_needs_two_reads,
+    knowing.same_machine_as_planned,
+)
+# In a network split every node looks dead, so these are never given for a whole cluster.
+_FOR_A_NAMED_TARGET = (Permission.STOP_INSTANCE, Permission.UNFENCED, Permission.RESTART_DRIVER)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    needs: tuple[Permission, ...]
+    warnings: tuple[str, ...]
+    refusals: tuple[Refusal, ...]
+    delays: tuple[NotYet, ...]
+
+
+def judge(step: Step, moment: Moment) -> Judgement:
+    verdicts = [verdict for rule in RULES if (verdict := rule(step, moment))]
+    added = [each for each in verdicts if isinstance(each, Needs)]
+    return Judgement(
+        needs=tuple(dict.fromkeys([*step.needs, *(each.permission for each in added)])),
+        warnings=tuple(each.reason for each in added),
+        refusals=tuple(each for each in verdicts if isinstance(each, Refusal)),
+        delays=tuple(each for each in verdicts if isinstance(each, NotYet)),
+    )
+
+
+def needing_a_named_target(needs: tuple[Permission, ...]) -> list[Permission]:
+    return [each for each in needs if each in _FOR_A_NAMED_TARGET]

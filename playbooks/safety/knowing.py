@@ -1,0 +1,73 @@
+"""Rules 7 and 8: a step rests only on what was read, and on the machine it was planned for."""
+
+from cloud.model import Hold, Power
+from playbooks.lost_disk import suspects
+from playbooks.safety.detaching import site_pulled_from
+from playbooks.safety.verdicts import Moment, NotYet, Refusal, Verdict
+from playbooks.steps.base import Step
+from playbooks.steps.cluster import DeletePod, ForceDeletePod, NodeStep, RemoveAttachment
+from playbooks.steps.machines import VmStep
+from playbooks.survey import USE_SOURCES, Survey
+from playbooks.text import listing
+
+
+def unread_is_unknown(step: Step, moment: Moment) -> Verdict:
+    fresh = moment.fresh
+    if not (unknown := _unknown(step, fresh)):
+        return None
+    reason = f"{unknown} could not be read"
+    if any(gap.passing for gap in fresh.gaps):
+        return NotYet(7, reason)
+    return Refusal(7, reason, "Run volmedic doctor.")
+
+
+def _unknown(step: Step, fresh: Survey) -> str | None:
+    if not (step.reads or step.reads_vms or isinstance(step, NodeStep)):
+        return None
+    if missing := sorted((USE_SOURCES | {"leases"}) - fresh.cluster.covered):
+        return f"the cluster's {listing(missing)}"
+    if not fresh.cluster.whole:
+        return "the other namespaces"
+    for disk in step.reads:
+        if fresh.disk(disk) is None and not fresh.is_gone(disk):
+            return disk.name
+    for vm in step.reads_vms:
+        if fresh.view(vm).power(vm) is Power.UNKNOWN:
+            return f"the state of {vm.name}"
+    if (site := site_pulled_from(step, fresh)) and site.hold is Hold.UNKNOWN:
+        return f"the VM of {site.label}"
+    lost = isinstance(step, RemoveAttachment) and step.disk is None
+    if lost and suspects(fresh, step.attachment) is None:  # type: ignore[attr-defined]
+        return f"the VM of {step.where}"
+    return None
+
+
+def absence_needs_two_reads(step: Step, moment: Moment) -> Verdict:
+    """The clouds' reads lag their writes."""
+    if _absent(step, moment.fresh) and not (moment.earlier and _absent(step, moment.earlier)):
+        return NotYet(7, "a second read must agree that the disk is not there")
+    return None
+
+
+def _absent(step: Step, survey: Survey) -> bool:
+    """Whether the step rests on a disk being absent, and this survey shows it so."""
+    if isinstance(step, RemoveAttachment) and step.disk is None:
+        return suspects(survey, step.attachment) == []
+    if isinstance(step, RemoveAttachment | DeletePod) and not isinstance(step, ForceDeletePod):
+        site = site_pulled_from(step, survey)
+        return site is not None and site.hold in (Hold.DETACHED, Hold.ATTACHING)
+    return False
+
+
+def same_machine_as_planned(step: Step, moment: Moment) -> Verdict:
+    if not isinstance(step, VmStep | NodeStep):
+        return None
+    place, inventory = step.place, moment.fresh.inventory
+    node, vm = inventory.nodes.get(place.node or ""), moment.fresh.vm(place.vm)
+    renamed = node and (node.uid, inventory.vm_of.get(node.name, place.vm)) != (
+        place.node_uid,
+        place.vm,
+    )
+    if renamed or (vm and vm.unique_id != place.vm_uid):
+        return Refusal(8, f"{place.label} is now another machine", "Diagnose again.")
+    return None

@@ -1,0 +1,44 @@
+"""What a safety rule is given, and what it may answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from playbooks.policy import Permission
+from playbooks.steps.base import Step
+from playbooks.survey import Survey
+
+
+@dataclass(frozen=True)
+class Moment:
+    fresh: Survey
+    earlier: Survey | None = None  # the read before
+    gentle_for: timedelta | None = None  # since the step before a fallback got under way
+
+
+@dataclass(frozen=True)
+class Refusal:
+    rule: int
+    reason: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return f"Rule {self.rule}: {self.reason}. {self.hint}".strip()
+
+
+@dataclass(frozen=True)
+class NotYet:
+    """A refusal that time alone may lift."""
+
+    rule: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Needs:
+    permission: Permission
+    reason: str
+
+
+Verdict = Refusal | NotYet | Needs | None
+Rule = Callable[[Step, Moment], Verdict]

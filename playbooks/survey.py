@@ -1,0 +1,262 @@
+"""One frozen look at the cluster and its clouds. Outside what was read, a fact is unknown."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from cloud.dialects import DIALECTS, parse_disk, parse_vm
+from cloud.model import CloudView, Disk, Hold, Power, Ref, Vm
+from k8s.model import Attachment, Claim, Cluster
+from playbooks.inventory import Chain, Inventory
+from playbooks.policy import Policy
+from playbooks.site import Site
+from playbooks.target import Kind, Target
+from playbooks.text import shell, span
+
+# What a claim that "nothing uses this disk" rests on.
+USE_SOURCES = frozenset(
+    {"persistentvolumeclaims", "persistentvolumes", "pods", "volumeattachments", "nodes"}
+)
+_HEARTBEAT_LAPSE = 40
+_NOT_READ = CloudView()
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that could not be read."""
+
+    source: str
+    reason: str
+    passing: bool = False  # another try may work
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    inventory: Inventory
+    target: Target
+    policy: Policy
+    views: Mapping[str, CloudView] = field(default_factory=dict)
+    gaps: tuple[Gap, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.inventory.cluster
+
+    @property
+    def knows_use(self) -> bool:
+        return self.cluster.covered >= USE_SOURCES
+
+    # What belongs to the target
+
+    @cached_property
+    def chains(self) -> list[Chain]:
+        every = self.inventory.chains.values()
+        return [c for c in every if c.named and (c.disk in self.target.pinned or self._owns(c))]
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """With those that have no disk yet."""
+        target, claims = self.target, self.inventory.claims
+        if not target.named:
+            return [each for each in claims.values() if target.namespace in ("", each.namespace)]
+        keys = [claim.key for chain in self.chains for claim in chain.claims]
+        if target.kind is Kind.CLAIM:
+            keys.append(target.key)
+        elif target.kind is Kind.POD and target.key in self.inventory.pods:
+            keys += self.inventory.pods[target.key].claims
+        return [claims[key] for key in dict.fromkeys(keys) if key in claims]
+
+    @cached_property
+    def attachments_without_pv(self) -> list[Attachment]:
+        kind, name = self.target.kind, self.target.name
+        return [
+            each
+            for each in self.inventory.without_pv
+            if kind is Kind.CLUSTER or (kind, name) in ((Kind.NODE, each.node), (Kind.PV, each.pv))
+        ]
+
+    @cached_property
+    def vms(self) -> list[Ref]:
+        if self.target.kind is Kind.CLUSTER:
+            own = list(self.inventory.vm_of.values())
+        else:
+            vm = self.inventory.vm_of.get(self.target.name)
+            own = [vm] if vm and self.target.kind is Kind.NODE else []
+        sites = [site for chain in self.chains for site in self.sites(chain)]
+        sites += map(self.site_without_pv, self.attachments_without_pv)
+        return list(dict.fromkeys(own + [site.vm for site in sites if site.vm]))
+
+    @cached_property
+    def target_disk(self) -> Ref | None:
+        return parse_disk(self.target.name) if self.target.kind is Kind.DISK else None
+
+    def _owns(self, chain: Chain) -> bool:
+        target = self.target
+        match target.kind:
+            case Kind.CLUSTER:
+                return True
+            case Kind.NAMESPACE:
+                return any(e.namespace == target.namespace for e in (*chain.claims, *chain.pods))
+            case Kind.CLAIM:
+                return any(claim.key == target.key for claim in chain.claims)
+            case Kind.PV:
+                return any(pv.name == target.name for pv in chain.pvs)
+            case Kind.POD:
+                return any(pod.key == target.key for pod in chain.pods)
+            case Kind.DISK:
+                return chain.disk == self.target_disk
+            case Kind.NODE:
+                vm = self.inventory.vm_of.get(target.name)
+                return target.name in _nodes_in(chain) or vm in self.holders(chain.disk)
+
+    # The cloud's view
+
+    def view(self, ref: Ref) -> CloudView:
+        return self.views.get(ref.cloud, _NOT_READ)
+
+    def disk(self, ref: Ref) -> Disk | None:
+        return self.view(ref).disks.get(ref)
+
+    def vm(self, ref: Ref | None) -> Vm | None:
+        return self.view(ref).vms.get(ref) if ref else None
+
+    def is_gone(self, ref: Ref) -> bool:
+        return ref in self.view(ref).gone
+
+    def hold(self, disk: Ref, vm: Ref) -> Hold:
+        return self.view(disk).hold(disk, vm)
+
+    def holders(self, ref: Ref) -> list[Ref]:
+        """By the disk's word or by a VM's."""
+        disk = self.disk(ref)
+        return list(dict.fromkeys([*(disk.links if disk else ()), *self._listers.get(ref, ())]))
+
+    @cached_property
+    def _listers(self) -> dict[Ref, list[Ref]]:
+        index = defaultdict(list)
+        for view in self.views.values():
+            for vm in view.vms.values():
+                for disk in vm.links:
+                    index[disk].append(vm.ref)
+        return index
+
+    # The two views, joined
+
+    def responsive(self, name: str) -> bool:
+        node = self.inventory.nodes.get(name)
+        if node is None or node.readiness.status != "True":
+            return False
+        lease = self.inventory.leases.get(f"kube-node-lease/{name}")
+        if lease is None and "leases" not in self.cluster.covered:
+            return True
+        heard = lease.spec.renew_time if lease else node.readiness.last_heartbeat_time
+        lapse = (lease and lease.spec.lease_duration_seconds) or _HEARTBEAT_LAPSE
+        return heard is not None and self.age(heard) <= timedelta(seconds=lapse)
+
+    def sites(self, chain: Chain) -> list[Site]:
+        if chain not in self._sites:
+            sites = [self.site_on(chain, name) for name in sorted(_nodes_in(chain))]
+            known = {site.vm for site in sites}
+            sites += [self._site_of(chain, v) for v in self.holders(chain.disk) if v not in known]
+            self._sites[chain] = sites
+        return self._sites[chain]
+
+    def site_at(self, chain: Chain, vm: Ref) -> Site:
+        """Of two Nodes that claim the VM, the one that answers."""
+        found = [site for site in self.sites(chain) if site.vm == vm]
+        return max([*found, self._site_of(chain, vm)], key=lambda site: site.responsive)
+
+    def site_on(self, chain: Chain, name: str) -> Site:
+        attachment = next((each for each in chain.attachments if each.node == name), None)
+        vm = self._vm_behind(name, attachment)
+        view = self.view(chain.disk)
+        hold, power = Hold.UNKNOWN, Power.UNKNOWN
+        if vm:
+            hold, power = view.hold(chain.disk, vm), view.power(vm)
+        elif self._left_no_trace(name, chain.disk):
+            hold, power = Hold.DETACHED, Power.GONE
+        return Site(
+            name=name,
+            node=self.inventory.nodes.get(name),
+            vm=vm,
+            power=power,
+            responsive=self.responsive(name),
+            hold=hold,
+            attachment=attachment,
+            pods=tuple(pod for pod in chain.pods if pod.node == name and not pod.finished),
+            in_use=name in chain.in_use_on,
+            listed=name in chain.listed_on,
+        )
+
+    def site_without_pv(self, attachment: Attachment) -> Site:
+        """The disk's id went with the PV, so its hold is unknown."""
+        name = attachment.node
+        vm = parse_vm(attachment.metadata.annotations.node_id) or self._vm_behind(name, None)
+        return Site(
+            name=name,
+            node=self.inventory.nodes.get(name),
+            vm=vm,
+            power=self.view(vm).power(vm) if vm else Power.UNKNOWN,
+            responsive=self.responsive(name),
+            hold=Hold.UNKNOWN,
+            attachment=attachment,
+        )
+
+    def _site_of(self, chain: Chain, vm: Ref) -> Site:
+        if name := self.inventory.node_of.get(vm):
+            return self.site_on(chain, name)
+        power, hold = self.view(vm).power(vm), self.hold(chain.disk, vm)
+        return Site(name=None, node=None, vm=vm, power=power, responsive=False, hold=hold)
+
+    def _vm_behind(self, name: str, attachment: Attachment | None) -> Ref | None:
+        noted = parse_vm(attachment.metadata.annotations.node_id) if attachment else None
+        return self.inventory.vm_of.get(name) or noted or self._by_hostname.get(name.lower())
+
+    def _left_no_trace(self, name: str, disk: Ref) -> bool:
+        """A deleted Node that no VM answers to, and whose disk only other nodes hold."""
+        return (
+            name not in self.inventory.nodes
+            and self.view(disk).proven
+            and (self.disk(disk) is not None or self.is_gone(disk))
+            and all(vm in self.inventory.node_of for vm in self.holders(disk))
+        )
+
+    @cached_property
+    def _by_hostname(self) -> dict[str, Ref]:
+        vms = (vm for view in self.views.values() for vm in view.vms.values())
+        return {vm.hostname.lower(): vm.ref for vm in vms if vm.ref not in self.inventory.node_of}
+
+    @cached_property
+    def _sites(self) -> dict[Chain, list[Site]]:
+        return {}
+
+    # Time, by the API server's clock
+
+    def age(self, moment: datetime) -> timedelta:
+        return max(timedelta(0), self.cluster.time - moment)
+
+    def stuck_after(self, cloud: str) -> timedelta:
+        chosen = self.policy.stuck_after
+        return DIALECTS[cloud].stuck_after if chosen is None else chosen
+
+    def grace(self, cloud: str) -> timedelta:
+        return DIALECTS[cloud].grace if self.policy.grace is None else self.policy.grace
+
+    def is_young(self, since: datetime | None, cloud: str) -> bool:
+        return since is not None and self.age(since) < self.stuck_after(cloud)
+
+    def lasting(self, since: datetime | None) -> str:
+        return f" for {span(self.age(since))}" if since else ""
+
+    def kubectl(self, *words: str) -> str:
+        context = self.cluster.context
+        chosen = ["--context", context] if context and context != "in-cluster" else []
+        return shell("kubectl", *chosen, *words)
+
+
+def _nodes_in(chain: Chain) -> set[str]:
+    wanting = {pod.node for pod in chain.pods if pod.node and not pod.finished}
+    return wanting | {each.node for each in chain.attachments} | chain.in_use_on | chain.listed_on

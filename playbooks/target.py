@@ -1,0 +1,46 @@
+"""What a run is about."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cloud.model import Ref
+
+
+class Kind(StrEnum):
+    CLUSTER = "cluster"
+    NAMESPACE = "namespace"
+    CLAIM = "pvc"
+    PV = "pv"
+    POD = "pod"
+    NODE = "node"
+    DISK = "disk"
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Kind = Kind.CLUSTER
+    name: str = ""
+    namespace: str = ""
+    # A repair removes the pod or the attachment that tied a disk to its target.
+    pinned: frozenset[Ref] = frozenset()
+
+    @property
+    def named(self) -> bool:
+        return self.kind not in (Kind.CLUSTER, Kind.NAMESPACE)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def words(self) -> list[str]:
+        """As typed on a command line."""
+        if self.kind is Kind.DISK:
+            return [self.name]
+        named = [self.kind.value, self.name] if self.named else []
+        return named + (["-n", self.namespace] if self.namespace else [])
+
+    def __str__(self) -> str:
+        if self.kind is Kind.CLUSTER:
+            return "the whole cluster"
+        return f"{self.kind} {self.key.rstrip('/')}"

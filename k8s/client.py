@@ -32,12 +32,12 @@ class Calls(Protocol):
     def write(self, source: str, label: str, call: Callable[[], T]) -> T: ...
 
 
-class _ListMeta(msgspec.Struct):
+class ListMeta(msgspec.Struct):
     more: str = msgspec.field(name="continue", default="")
 
 
 class _Page(msgspec.Struct, Generic[T]):
-    metadata: _ListMeta
+    metadata: ListMeta
     items: list[T] | None = None
 
 
@@ -50,7 +50,7 @@ class Write:
     subresource: str = ""
 
 
-def _path(resource: str, key: str = "", subresource: str = "", version: str = "v1") -> str:
+def path_of(resource: str, key: str = "", subresource: str = "", version: str = "v1") -> str:
     namespace, _, name = key.rpartition("/")
     group = RESOURCES[resource].group
     parts = [f"/apis/{group}/{version}" if group else "/api/v1"]
@@ -80,9 +80,14 @@ class Client:
         date, when = self._heard
         return date + timedelta(seconds=time.monotonic() - when)
 
+    def stopwatch(self) -> Callable[[], datetime]:
+        """Tells later what the server's time is now: it may not have been heard yet."""
+        began = time.monotonic()
+        return lambda: self.now() - timedelta(seconds=time.monotonic() - began)
+
     def get(self, resource: str, key: str) -> Any:
         try:
-            return self.read(_path(resource, key), RESOURCES[resource].shape)
+            return self.read(path_of(resource, key), RESOURCES[resource].shape)
         except KubeError as error:
             if error.status == 404:
                 return None
@@ -91,12 +96,12 @@ class Client:
     def list(self, resource: str, namespace: str = "", **selectors: str) -> list[Any]:
         shape = _Page[RESOURCES[resource].shape]  # type: ignore[misc,valid-type]
         try:
-            pages = self.pages(_path(resource, f"{namespace}/"), shape, selectors)
+            pages = self.pages(path_of(resource, f"{namespace}/"), shape, selectors)
         except KubeError as error:
             if error.status != 404:
                 raise
             # CSINodes were beta until 1.17.
-            pages = self.pages(_path(resource, f"{namespace}/", "", "v1beta1"), shape, selectors)
+            pages = self.pages(path_of(resource, f"{namespace}/", "", "v1beta1"), shape, selectors)
         return [item for page in pages for item in page.items or ()]
 
     def pages(
@@ -131,7 +136,7 @@ class Client:
 
     def write(self, write: Write) -> tuple[Json, str]:
         """The object as stored, and the id of the request in the cluster's audit log."""
-        method, path = _METHODS[write.verb], _path(write.resource, write.key, write.subresource)
+        method, path = _METHODS[write.verb], path_of(write.resource, write.key, write.subresource)
         send = partial(self._send, method, path, write.body)
         data, request_id = self._calls.write("kubernetes", f"{method} {path}", send)
         return msgspec.json.decode(data), request_id

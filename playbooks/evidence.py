@@ -30,7 +30,9 @@ def for_chain(survey: Survey, chain: Chain) -> tuple[Evidence, ...]:
     found += [Evidence(KUBERNETES, fact) for site in sites for fact in _node(survey, site)]
     for pod in chain.pods:
         events = survey.inventory.events_of(pod) if pod.waiting else []
-        found += [Evidence("event", f"{each.reason}: {quoted(each.message)}") for each in events[:2]]
+        found += [
+            Evidence("event", f"{each.reason}: {quoted(each.message)}") for each in events[:2]
+        ]
     return tuple(dict.fromkeys(found))
 
 
@@ -65,7 +67,9 @@ def _cloud(survey: Survey, chain: Chain, sites: list[Site]) -> Iterator[str]:
     for site in sites:
         if site.vm is None:
             continue
-        machine = site.vm.name if site.name in (None, site.vm.name) else f"{site.vm.name} ({site.name})"
+        machine = (
+            site.vm.name if site.name in (None, site.vm.name) else f"{site.vm.name} ({site.name})"
+        )
         if site.hold.held:
             only = disk is not None and site.vm not in disk.links
             odd = f", though the disk itself says {disk.state}" if disk and only else ""
@@ -96,7 +100,7 @@ def _node(survey: Survey, site: Site) -> Iterator[str]:
     else:
         state = f"has not been Ready{survey.lasting(site.node.readiness.last_transition_time)}"
     if site.pods:
-        use = listing(f"{pod.key} {_doing(pod)} there" for pod in site.pods)
+        use = listing(f"{pod.key} {doing(pod)} there" for pod in site.pods)
     elif site.in_use:
         use = "it lists the disk as in use, with no pod for it"
     else:
@@ -104,7 +108,7 @@ def _node(survey: Survey, site: Site) -> Iterator[str]:
     yield f"{site.name} {state}; {use}"
 
 
-def _doing(pod: Pod) -> str:
+def doing(pod: Pod) -> str:
     if pod.deleting:
         return "is Terminating"
     return "waits" if pod.waiting else "runs"

@@ -1,0 +1,3 @@
+"""The program: it gathers, asks, acts, records and reports."""
+
+SCHEMA = "volmedic/v1"

@@ -33,7 +33,9 @@ class Place:
     @classmethod
     def of(cls, survey: Survey, site: Site) -> "Place":
         vm = survey.vm(site.vm)
-        return cls(site.name, site.vm, site.node.uid if site.node else "", vm.unique_id if vm else "")
+        return cls(
+            site.name, site.vm, site.node.uid if site.node else "", vm.unique_id if vm else ""
+        )
 
     @property
     def label(self) -> str:
@@ -55,6 +57,10 @@ class Step(ABC):
     writes: ClassVar[bool] = True
     fallback: ClassVar[bool] = False  # reached only if the step before it has not worked
     outlives_timeout: ClassVar[bool] = False  # still running then is no failure
+    reads_snapshots: ClassVar[bool] = False
+    creates: ClassVar[bool] = False
+    goes_first: ClassVar[bool] = False  # other writes in its lane fail until it is done
+    judged_while_pending: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -162,7 +168,9 @@ class CloudStep(Step):
 
     def command(self, survey: Survey) -> str | None:
         view = survey.views.get(self.cloud)
-        return shell(*DIALECTS[self.cloud].command(self.change(survey), view.region if view else ""))
+        return shell(
+            *DIALECTS[self.cloud].command(self.change(survey), view.region if view else "")
+        )
 
 
 def done_if(condition: object, otherwise: Progress = Progress.DUE) -> Progress:

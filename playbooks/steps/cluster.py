@@ -149,7 +149,10 @@ class ReleaseDisks(NodeStep):
         for index, entry in reversed(list(enumerate(node.status.volumes_in_use if node else ()))):
             if entry in going:
                 path = f"/status/volumesInUse/{index}"
-                patch += [{"op": "test", "path": path, "value": entry}, {"op": "remove", "path": path}]
+                patch += [
+                    {"op": "test", "path": path, "value": entry},
+                    {"op": "remove", "path": path},
+                ]
         words = ("--subresource=status", "--type=json", "-p", _compact(patch))
         return survey.kubectl("patch", "node", self.where, *words)
 

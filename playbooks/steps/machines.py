@@ -159,7 +159,9 @@ class StopInstance(VmStep):
 
     def risk(self, survey: Survey) -> str | None:
         vm = survey.vm(self.vm)
-        group = f"Its scaling group {vm.scaling_group}" if vm and vm.scaling_group else "An autoscaler"
+        group = (
+            f"Its scaling group {vm.scaling_group}" if vm and vm.scaling_group else "An autoscaler"
+        )
         return (
             f"Everything on {self.where} stops, and its local disks may be wiped. {group} may "
             "then terminate it, with any volume that is set to be deleted on termination."

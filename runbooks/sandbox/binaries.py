@@ -12,7 +12,7 @@ from runbooks.sandbox import SandboxError
 
 CURRENT = "1.34.3"
 OWN_BINARIES = "VOLMEDIC_SANDBOX_BIN"
-_CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager")
+_CONTROL_PLANE: tuple[str, ...] = ("etcd", "kube-apiserver", "kube-controller-manager")
 _KEPT = (*_CONTROL_PLANE, "kubeadm", "kubectl")
 
 
@@ -32,7 +32,7 @@ def binaries(version: str = CURRENT) -> Path:
 
 
 def _checked(own: Path, version: str) -> Path:
-    home, needed = own, _CONTROL_PLANE[:]
+    home, needed = own, _CONTROL_PLANE
     if version != CURRENT:
         home, needed = own / version, _CONTROL_PLANE[-1:]
     if missing := [name for name in needed if not os.access(home / name, os.X_OK)]:

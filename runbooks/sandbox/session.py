@@ -6,11 +6,12 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from runbooks.sandbox.api import Refused, key_of, until
+from runbooks.sandbox.api import Json, Refused, key_of, until
 from runbooks.sandbox.aws import Aws
 from runbooks.sandbox.clouds import StandInCloud
 from runbooks.sandbox.controlplane import ControlPlane
@@ -112,6 +113,23 @@ class Sandbox:
             "IDENTITY_HEADER": "sandbox",
             "REQUESTS_CA_BUNDLE": certificate,
         }
+
+    @contextlib.contextmanager
+    def limited_to(self, rules: list[Json]) -> Iterator[dict[str, str]]:
+        """The environment of a user whom the real RBAC gives these rules and no more."""
+        api, group = self.api, "rbac.authorization.k8s.io"
+        api.create("clusterroles", "limited", rules=rules)
+        api.create(
+            "clusterrolebindings",
+            "limited",
+            roleRef={"apiGroup": group, "kind": "ClusterRole", "name": "limited"},
+            subjects=[{"apiGroup": group, "kind": "User", "name": "limited"}],
+        )
+        try:
+            yield self.environment("limited")
+        finally:
+            for kind in ("clusterrolebindings", "clusterroles"):
+                api.delete(kind, "limited")
 
     def _answer_for_cloud(self, request: Request) -> Reply | None:
         return self.world.cloud.answer(request) if self.world else None

@@ -1,0 +1,105 @@
+"""One policy for every outside call: a timeout, backoff with jitter, and shared throttling."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from cloud.protocol import CloudError
+from k8s.errors import KubeError
+from runbooks.terminal import Terminal
+
+T = TypeVar("T")
+CALL_ERRORS = (CloudError, KubeError)
+
+_READ_ATTEMPTS = 3
+_PARALLEL = 12
+_LONGEST_CALL = 20.0
+_LONGEST_BACKOFF = 30.0
+
+
+def backoff(attempt: int, first: float, error: CloudError | KubeError | None = None) -> float:
+    doubled = min(_LONGEST_BACKOFF, first * 2.0 ** min(attempt - 1, 16))
+    return max(doubled * random.uniform(1, 1.3), error.retry_after if error else 0)
+
+
+class Calls:
+    def __init__(self, terminal: Terminal, limit: timedelta | None = None) -> None:
+        share = limit.total_seconds() / 4 if limit is not None else _LONGEST_CALL
+        self.timeout = min(_LONGEST_CALL, max(2.0, share))
+        self.deadline = float("inf")  # past it, nothing is retried or waited for
+        self._terminal = terminal
+        self._quiet_until: dict[str, float] = {}
+
+    def read(self, source: str, label: str, call: Callable[[], T]) -> T:
+        attempt = 1
+        while True:
+            try:
+                return self.write(source, label, call)
+            except CALL_ERRORS as error:
+                wait = backoff(attempt, 0.25, error)
+                late = time.monotonic() + wait > self.deadline or wait > 2 * _LONGEST_BACKOFF
+                if not error.retryable or attempt == _READ_ATTEMPTS or late:
+                    raise
+                attempt += 1
+                say = self._terminal.progress if error.throttled else self._terminal.trace
+                say(f"Read attempt {attempt} in {wait:.1f}s, after: {error.message}")
+                time.sleep(wait)
+
+    def write(self, source: str, label: str, call: Callable[[], T]) -> T:
+        """Once only: the runner reads the facts again before it retries a write."""
+        time.sleep(min(self.quiet_for(source), max(0, self.deadline - time.monotonic())))
+        began, outcome = time.monotonic(), "ok"
+        try:
+            return call()
+        except CALL_ERRORS as error:
+            outcome = error.message
+            if error.throttled:
+                # The quota is shared with the CSI driver, so the whole run holds back.
+                self._quiet_until[source] = time.monotonic() + (error.retry_after or 1)
+            raise
+        finally:
+            self._terminal.trace(f"{source} {label} ({time.monotonic() - began:.2f}s): {outcome}")
+
+    def allow_at_least(self, seconds: float) -> None:
+        self.deadline = max(self.deadline, time.monotonic() + seconds)
+
+    def hurry(self) -> None:
+        """For tidying up on the way out."""
+        self.timeout, self.deadline = min(self.timeout, 2), time.monotonic() + 2
+
+    def quiet_for(self, source: str | None = None) -> float:
+        ends = [end for name, end in self._quiet_until.items() if source in (None, name)]
+        return max(0, max(ends, default=0) - time.monotonic())
+
+    def each(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """On daemon threads, unlike an executor's, so that Ctrl-C waits for none of them."""
+        if len(calls) <= 1:
+            return [call() for call in calls]
+        results: list[Any] = [None] * len(calls)
+        errors: list[Exception] = []
+        queue: SimpleQueue[int] = SimpleQueue()
+        for index in range(len(calls)):
+            queue.put(index)
+
+        def work() -> None:
+            while not errors:
+                try:
+                    index = queue.get_nowait()
+                    results[index] = calls[index]()
+                except Empty:
+                    return
+                except Exception as error:
+                    errors.append(error)
+
+        workers = [threading.Thread(target=work, daemon=True) for _ in calls[:_PARALLEL]]
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+        if errors:
+            raise errors[0]
+        return results

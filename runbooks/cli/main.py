@@ -1,0 +1,80 @@
+"""The `volmedic` script."""
+
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from runbooks.cli import audit, demo, volumes
+from runbooks.cli.options import Connect
+from runbooks.cli.wiring import examples, fail, typer_app, wired
+from runbooks.errors import Exit, Problem, Terminated, as_problem
+from runbooks.terminal import Terminal
+
+app = typer_app(
+    "Find out why a Kubernetes pod cannot get its EBS or Azure disk, and repair it safely.",
+    epilog=examples("diagnose pvc data-postgres-0 -n db", "fix node node-a --dry-run", "demo"),
+)
+
+
+@app.callback(invoke_without_command=True)
+@wired
+def start(
+    root: typer.Context,
+    connect: Connect,
+    terminal: Terminal,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> int | None:
+    if version:
+        from importlib.metadata import version as installed
+
+        terminal.verbatim(f"volmedic {installed('volmedic')}")
+        return Exit.OK
+    if root.invoked_subcommand:
+        return None
+    terminal.verbatim(root.get_help())
+    return Exit.USAGE
+
+
+for _command, _examples in (
+    (volumes.diagnose, ("diagnose", "diagnose pvc data-postgres-0 -n db -o json")),
+    (volumes.fix, ("fix pod postgres-0 -n db", "fix node node-a --yes --allow evict")),
+    (demo.demo, ("demo --yes", "demo --list", "demo dead-node --shell")),
+):
+    app.command(_command.__name__, epilog=examples(*_examples))(wired(_command))
+app.add_typer(audit.app, name="audit")
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    for each in _STOPPING:  # A second one must not cut the last record or the unlock short.
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt if number == signal.SIGINT else Terminated
+
+
+def _asked_for_json() -> bool:
+    """For a command line that did not parse."""
+    typed = " ".join(sys.argv[1:]).replace("=", " ").replace("-ojson", "-o json") + " "
+    asked = any(f"{flag} json " in typed for flag in ("-o", "--output"))
+    return asked or os.environ.get("VOLMEDIC_OUTPUT") == "json"
+
+
+def main() -> NoReturn:
+    for each in _STOPPING:
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup
+            signal.signal(each, _stop)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(app(prog_name="volmedic", standalone_mode=False))
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f"See: {context.command_path if context else 'volmedic'} --help"
+        problem = Problem(error.format_message(), hint, Exit.USAGE)
+    except KeyboardInterrupt as error:
+        problem = as_problem(error)
+    sys.exit(fail(Terminal("json" if _asked_for_json() else "text"), problem))

@@ -1,0 +1,137 @@
+"""The options, in groups that commands share."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from playbooks.policy import Permission
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = r"(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)"
+_LONGEST = timedelta(days=3650)
+
+
+def duration(text: str | timedelta) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        raise typer.BadParameter(f"{text!r} is not a duration. Write it as 0s, 90s, 2m or 1h30m.")
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+    return timedelta(seconds=min(seconds, _LONGEST.total_seconds()))
+
+
+def option(name: str, help: str, *aliases: str, **more: Any) -> Any:
+    variable = "VOLMEDIC_" + name.upper().replace("-", "_")
+    more = {"envvar": variable, "show_envvar": False, **more}
+    return typer.Option(f"--{name}", *aliases, help=help, **more)
+
+
+def _duration(name: str, help: str, default: str) -> Any:
+    text = f"{help} [default: {default}]"
+    return option(name, text, parser=duration, metavar="DURATION", show_default=False)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+class Threshold(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+@dataclass(frozen=True)
+class Output:
+    output: Annotated[Format, option("output", "The form of stdout.", "-o")] = Format.TEXT
+    verbose: Annotated[bool, option("verbose", "Show each API call on stderr.", "-v")] = False
+
+
+@dataclass(frozen=True)
+class Connect:
+    kubeconfig: Annotated[str | None, option("kubeconfig", "As kubectl.", metavar="FILE")] = None
+    context: Annotated[str | None, option("context", "As kubectl.", metavar="NAME")] = None
+    namespace: Annotated[str | None, option("namespace", "As kubectl.", "-n", metavar="NAME")] = (
+        None
+    )
+    profile: Annotated[str | None, option("profile", "The AWS profile.", metavar="NAME")] = None
+    region: Annotated[
+        str | None, option("region", "The AWS region, if the cluster does not say.", metavar="NAME")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Diagnose:
+    playbook: Annotated[
+        list[str] | None, option("playbook", "Only this playbook; repeatable.", metavar="NAME")
+    ] = None
+    stuck_after: Annotated[
+        timedelta | None,
+        _duration("stuck-after", "A younger operation is in progress.", "2m; on Azure 5m"),
+    ] = None
+    min_age: Annotated[
+        timedelta, _duration("min-age", "A younger volume is never deleted.", "1h")
+    ] = timedelta(hours=1)
+    fail_on: Annotated[Threshold, option("fail-on", "The least severity that gives exit 3.")] = (
+        Threshold.WARNING
+    )
+
+
+@dataclass(frozen=True)
+class Log:
+    audit_log: Annotated[
+        Path | None,
+        option("audit-log", "[default: ~/.local/state/volmedic/audit.jsonl]", metavar="FILE"),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Lock:
+    lock_namespace: Annotated[
+        str, option("lock-namespace", "Where the locks (Leases) live.", metavar="NAME")
+    ] = "kube-system"
+
+
+@dataclass(frozen=True)
+class Write(Log, Lock):
+    dry_run: Annotated[bool, option("dry-run", "Show the plan, test the rights, and stop.")] = False
+    # Consent is never inherited from the environment.
+    yes: Annotated[
+        bool, option("yes", "Never ask; agree to steps that need no permission.", "-y", envvar=None)
+    ] = False
+    allow: Annotated[
+        list[str] | None,
+        option(
+            "allow",
+            f"Agree to steps that need these: {', '.join(Permission)}.",
+            metavar="PERMISSION[,...]",
+            envvar=None,
+        ),
+    ] = None
+    reason: Annotated[
+        str | None, option("reason", "A ticket or a sentence, for the audit log.", metavar="TEXT")
+    ] = None
+    timeout: Annotated[
+        timedelta, _duration("timeout", "The limit for one finding's steps.", "15m")
+    ] = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Fix:
+    grace: Annotated[
+        timedelta | None,
+        _duration("grace", "How long a gentle step gets before a harder one.", "1m; on Azure 4m"),
+    ] = None
+    max_volumes: Annotated[
+        int,
+        option(
+            "max-volumes", "Refuse an unattended run with no target above this.", min=0, metavar="N"
+        ),
+    ] = 20

@@ -1,0 +1,91 @@
+"""Lets a command take groups of options, and gives every command the same ending."""
+
+import dataclasses
+import inspect
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from runbooks import SCHEMA
+from runbooks.cli.options import Output
+from runbooks.errors import Exit, Problem, as_problem
+from runbooks.terminal import Line, Terminal
+
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+
+
+def typer_app(help: str, **more: Any) -> typer.Typer:
+    settings = {"help_option_names": ["-h", "--help"]}
+    return typer.Typer(help=help, rich_markup_mode=None, context_settings=settings, **more)
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  volmedic {line}".rstrip() for line in lines)
+
+
+def tell_problem(terminal: Terminal, problem: Problem) -> None:
+    terminal.tell(Line(problem.message, "Error: ", label_style="bold red"))
+    if problem.hint:
+        terminal.tell(Line(problem.hint, whole=True))
+
+
+def fail(terminal: Terminal, problem: Problem) -> Exit:
+    tell_problem(terminal, problem)
+    if terminal.output == "json":
+        empty: dict[str, Any] = {"findings": [], "unchecked": [], "notes": []}
+        error = {"message": problem.message, "hint": problem.hint or None}
+        terminal.document({"schema": SCHEMA, "run": None, "context": None, **empty, "error": error})
+    return problem.exit
+
+
+def wired(function: Callable[..., int | None]) -> Callable[..., None]:
+    """Spreads dataclass parameters into options, and passes `terminal` in place of `Output`."""
+    groups: dict[str, Any] = {}
+    flat = [inspect.Parameter("_context", _KEYWORD, annotation=typer.Context)]
+    declared = inspect.signature(function).parameters
+    for name, parameter in declared.items():
+        group = Output if name == "terminal" else parameter.annotation
+        if dataclasses.is_dataclass(group):
+            groups[name] = group
+            flat += [
+                inspect.Parameter(each.name, _KEYWORD, default=each.default, annotation=each.type)
+                for each in dataclasses.fields(group)
+            ]
+        elif name != "root":
+            flat.append(parameter.replace(kind=_KEYWORD))
+
+    def command(_context: typer.Context, **values: Any) -> None:
+        _inherit(_context, values)
+        for name, group in groups.items():
+            values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+        terminal = Terminal(values["terminal"].output, values["terminal"].verbose)
+        values |= {"terminal": terminal} | ({"root": _context} if "root" in declared else {})
+        try:
+            code = function(**values)
+        except (typer.Exit, typer.TyperException, BrokenPipeError):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            terminal.trace_error(traceback.format_exc())
+            code = fail(terminal, as_problem(error))
+        if code is not None:
+            raise typer.Exit(code)
+
+    command.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in flat}
+    command.__doc__ = function.__doc__
+    return command
+
+
+def _inherit(context: typer.Context, values: dict[str, Any]) -> None:
+    """Connection options may also come before the subcommand, as with kubectl."""
+
+    def typed(where: Any, name: str) -> bool:
+        source = where.get_parameter_source(name)
+        return source is not None and source.name == "COMMANDLINE"
+
+    root = context.find_root()
+    for name in values:
+        if typed(root, name) and not typed(context, name):
+            values[name] = root.params[name]

@@ -1,0 +1,46 @@
+"""How a command ends."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    """Where several apply, the highest wins."""
+
+    OK = 0
+    COULD_NOT_LOOK = 1
+    USAGE = 2
+    FINDINGS = 3
+    REFUSED = 4
+    FAILED = 5
+    INTERRUPTED = 130
+    TERMINATED = 143
+
+
+class Problem(Exception):
+    """It names the cause, and the next thing to try."""
+
+    def __init__(self, message: str, hint: str = "", exit: Exit = Exit.COULD_NOT_LOOK) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.exit = exit
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, raised so that it unwinds as Ctrl-C does."""
+
+
+def as_problem(error: BaseException) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, Terminated):
+        return Problem("terminated", exit=Exit.TERMINATED)
+    if isinstance(error, KeyboardInterrupt):
+        return Problem("interrupted", exit=Exit.INTERRUPTED)
+    # By shape, since importing every layer's errors here would slow --help.
+    if hasattr(error, "message") and hasattr(error, "hint"):
+        return Problem(error.message, error.hint)
+    return Problem(
+        f"unexpected {type(error).__name__}: {error}",
+        "This is a bug in volmedic. Run again with -v for the traceback, and report it.",
+    )

@@ -1,0 +1,1 @@
+"""The only reader, for the first look and every later one."""

@@ -1,0 +1,58 @@
+"""Reads from each cloud what the cluster's side of a survey calls for."""
+
+from collections.abc import Iterable, Sequence
+
+from cloud.dialects import DIALECTS, dialect_for
+from cloud.model import Ref
+from cloud.protocol import CloudError, Reading, Wanted
+from playbooks.steps.base import Step
+from playbooks.survey import Gap, Survey
+from playbooks.target import Kind
+from runbooks.connections import Connections
+
+
+def read_clouds(
+    connections: Connections, outline: Survey, steps: Sequence[Step], snapshots: bool
+) -> tuple[list[Reading], list[Gap]]:
+    readings, gaps = [], []
+    for cloud in DIALECTS:
+        if wanted := _wanted(cloud, outline, steps, snapshots):
+            try:
+                readings.append(connections.provider(cloud, _zones(outline)).read(wanted))
+            except CloudError as error:
+                gaps.append(Gap(cloud, f"{error.message}. {error.hint}".strip(), error.retryable))
+    return readings, gaps
+
+
+def _zones(outline: Survey) -> tuple[str, ...]:
+    inventory = outline.inventory
+    zones = [vm.zone or inventory.nodes[name].zone for name, vm in inventory.vm_of.items()]
+    return tuple(filter(None, zones + [chain.disk.zone for chain in outline.chains]))
+
+
+def _wanted(cloud: str, outline: Survey, steps: Sequence[Step], snapshots: bool) -> Wanted | None:
+    def here(refs: Iterable[Ref | None]) -> frozenset[Ref]:
+        return frozenset(ref for ref in refs if ref and ref.cloud == cloud)
+
+    inventory, kind = outline.inventory, outline.target.kind
+    chains = [chain for chain in outline.chains if chain.disk.cloud == cloud]
+    loose = here([outline.target_disk, *(disk for step in steps for disk in step.reads)])
+    vms = here([*outline.vms, *(vm for step in steps for vm in step.reads_vms)])
+    lost = any(
+        dialect_for(each.spec.attacher) is DIALECTS[cloud]
+        for each in outline.attachments_without_pv
+    )
+    if not (chains or loose or vms or lost):
+        return None
+    nodes = sorted(inventory.vm_of, key=lambda name: not outline.responsive(name))
+    return Wanted(
+        disks=frozenset(chain.disk for chain in chains),
+        loose_disks=loose,
+        vms=vms,
+        cluster_vms=tuple(vm for n in nodes if (vm := inventory.vm_of[n]).cloud == cloud),
+        made_for=frozenset(pv.name for chain in chains for pv in chain.pvs),
+        disks_of_vms=lost or kind is Kind.NODE,
+        # A disk named by id may be a twin of any PV's.
+        everything=kind is Kind.CLUSTER or (kind is Kind.DISK and not chains),
+        snapshots=snapshots or any(step.reads_snapshots for step in steps),
+    )

@@ -1,0 +1,118 @@
+"""One command's run: its settings, its connections, and the report that it ends with."""
+
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from playbooks.catalogue import PLAYBOOKS, diagnose
+from playbooks.findings import Finding, Severity
+from playbooks.policy import Permission, Policy
+from playbooks.survey import Survey
+from playbooks.target import Kind, Target
+from runbooks.audit import new_run_id
+from runbooks.calls import Calls
+from runbooks.cli.options import Connect, Diagnose, Fix, Write
+from runbooks.cli.parsing import one_of, parse_permissions
+from runbooks.cli.wiring import tell_problem
+from runbooks.connections import Connections
+from runbooks.errors import Exit, as_problem
+from runbooks.gather.gatherer import Gatherer
+from runbooks.render.text import show_report
+from runbooks.repair import Repair
+from runbooks.report import Report
+from runbooks.runner.consent import Consent
+from runbooks.terminal import Terminal
+
+
+@dataclass
+class Session:
+    terminal: Terminal
+    connect: Connect
+    checks: Diagnose = field(default_factory=Diagnose)
+    write: Write = field(default_factory=Write)
+    limits: Fix = field(default_factory=Fix)
+    words: Sequence[str] = field(default_factory=lambda: _less_consent(sys.argv[1:]))
+    report: Report = field(default_factory=lambda: Report(new_run_id()))
+    next_command: str | None = None
+
+    def carry_out(self, work: Callable[["Session"], object]) -> Exit:
+        report = self.report
+        report.fail_on = Severity(self.checks.fail_on)
+        try:
+            _ = self.policy, self.playbooks  # Wrong usage comes before any call.
+            work(self)
+        except (Exception, KeyboardInterrupt) as error:
+            self.terminal.trace_error(traceback.format_exc())
+            report.error = as_problem(error)
+        if self.terminal.output == "json":
+            self.terminal.document(report.document())
+        else:
+            show_report(self.terminal, report, self.next_command)
+        if report.error:
+            tell_problem(self.terminal, report.error)
+        return report.exit
+
+    @cached_property
+    def allow(self) -> tuple[Permission, ...]:
+        return parse_permissions(self.write.allow)
+
+    @cached_property
+    def playbooks(self) -> list[str]:
+        words = (word for each in self.checks.playbook or () for word in each.split(","))
+        return [one_of("playbook", word, PLAYBOOKS) for word in words]
+
+    @cached_property
+    def policy(self) -> Policy:
+        allow = self.allow
+        return Policy(
+            stuck_after=self.checks.stuck_after,
+            grace=self.limits.grace,
+            timeout=self.write.timeout,
+            min_age=self.checks.min_age,
+            skip_fencing=Permission.UNFENCED in allow and Permission.STOP_INSTANCE not in allow,
+            run=self.report.run,
+        )
+
+    @cached_property
+    def connections(self) -> Connections:
+        return Connections(self.connect, Calls(self.terminal, self.write.timeout))
+
+    @property
+    def kept_options(self) -> list[str]:
+        """What a suggested command needs, to reach the same cluster and verdict."""
+        connect, checks = self.connect, self.checks
+        stuck_after = checks.stuck_after
+        values = {
+            "--kubeconfig": connect.kubeconfig,
+            "--context": connect.context,
+            "--profile": connect.profile,
+            "--region": connect.region,
+            "--stuck-after": None if stuck_after is None else f"{stuck_after.total_seconds():g}s",
+            "--audit-log": self.write.audit_log,
+        }
+        return [word for flag, value in values.items() if value for word in (flag, str(value))]
+
+    def gatherer(self, target: Target) -> Gatherer:
+        client = self.connections.client
+        self.report.context = client.context
+        if target.kind in (Kind.CLAIM, Kind.POD) and not target.namespace:
+            target = replace(target, namespace=client.namespace)
+        return Gatherer(self.connections, target, self.policy)
+
+    def diagnose(self, survey: Survey) -> list[Finding]:
+        return diagnose(survey, self.playbooks)
+
+    def repair(self, offline: bool = False) -> Repair:
+        words, options = tuple(self.words), tuple(self.kept_options)
+        consent = Consent(self.terminal, self.write.yes, self.allow, words, options)
+        return Repair(self.report, self.connections, consent, self.write, offline)
+
+
+def _less_consent(words: Sequence[str]) -> list[str]:
+    return [
+        word
+        for before, word in zip(["", *words], words, strict=False)
+        if before != "--allow" and word.split("=")[0] not in ("-y", "--yes", "--allow")
+    ]

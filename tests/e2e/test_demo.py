@@ -1,0 +1,79 @@
+"""The demo starts a control plane of its own, so the shared one stops first."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from runbooks.sandbox.binaries import binaries
+from runbooks.sandbox.incidents import INCIDENTS
+from tests.harness import ROOT, Cli, bare_environment
+
+
+@pytest.fixture
+def demo(control_plane, tmp_path):
+    control_plane.stop()
+    (tmp_path / "tmp").mkdir()
+    own = {"VOLMEDIC_SANDBOX_BIN": str(binaries()), "TMPDIR": str(tmp_path / "tmp")}
+    command = Cli(bare_environment(tmp_path) | own, tmp_path)
+    yield command
+    command.stop_all()
+    assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def test_it_lists_its_incidents(offline):
+    listed = offline("demo", "--list", "-o", "json", expect=0).json["incidents"]
+    assert [each["name"] for each in listed] == list(INCIDENTS)
+    assert "Did you mean dead-node" in offline("demo", "dead-nod", expect=2).err
+
+
+def test_it_says_what_a_directory_of_binaries_lacks(offline):
+    assert "lacks etcd" in offline("demo", env={"VOLMEDIC_SANDBOX_BIN": "."}, expect=1).err
+
+
+def test_it_runs_through_to_a_freed_disk(demo):
+    assert "postgres-0 runs on node-b" in demo("demo", "--yes", expect=0).err
+
+
+@pytest.mark.slow
+def test_it_asks_on_a_terminal(demo):
+    screen = demo.terminal("demo", "dangling")
+    screen.answer("Run step 1", "y\r")
+    assert screen.exit() == 0
+
+
+@pytest.mark.slow
+def test_its_shell_points_at_the_sandbox(demo):
+    script = demo.home / "script"
+    script.write_text("kubectl get pods; volmedic diagnose\n")
+    with script.open() as typed:
+        result = demo("demo", "dangling", "--shell", stdin=typed, expect=0)
+    assert "ContainerCreating" in result.out and "CRITICAL" in result.out
+
+
+@pytest.mark.slow
+def test_it_cleans_up_after_ctrl_c(demo):
+    process = demo.start("demo", "--yes")
+    while "detach vol-" not in process.stderr.readline():
+        assert process.poll() is None
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    process.send_signal(signal.SIGINT)
+    demo.finish(process, 130)
+    assert len(children) == 4 and not any(Path(f"/proc/{pid}").exists() for pid in children)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_runs_when_installed_outside_the_checkout(demo, tmp_path, source):
+    origin = f"git+file://{ROOT}"
+    if source == "wheel":
+        subprocess.run(["uv", "build", "--wheel", "-o", tmp_path / "dist", ROOT], check=True)
+        origin = next((tmp_path / "dist").glob("*.whl")).as_uri()
+    tools = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    install = ["uv", "tool", "install", f"volmedic[demo] @ {origin}"]
+    subprocess.run(install, check=True, env=os.environ | tools, cwd=tmp_path)
+    command = [tmp_path / "bin" / "volmedic", "demo", "dangling", "--yes"]
+    ran = subprocess.run(command, env=demo.env, cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0 and "runs on node-b" in ran.stderr, ran.stderr

@@ -1,0 +1,172 @@
+"""Runs the real command, as a user or a pipeline would."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pexpect
+import pyte
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "tests" / "samples"
+VOLMEDIC = str(Path(sys.executable).parent / "volmedic")
+NOW = ("--stuck-after", "0s")
+EVERYTHING = (
+    "--allow",
+    "force-detach,evict,stop-instance,unfenced,delete-volume,delete-orphan,unproven-owner,"
+    "restart-driver,restart-control-plane",
+)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def findings(self):
+        return self.json["findings"]
+
+    @property
+    def codes(self):
+        return [finding["code"] for finding in self.findings]
+
+    @property
+    def steps(self):
+        return [step for finding in self.findings for step in finding["steps"]]
+
+    def status(self, action):
+        (status,) = {step["status"] for step in self.steps if step["action"] == action}
+        return status
+
+    @property
+    def reasons(self):
+        return " ".join(step["reason"] or "" for step in self.steps)
+
+    @property
+    def text(self):
+        """Both streams, unwrapped."""
+        return " ".join(f"{self.out} {self.err}".split())
+
+
+def bare_environment(home):
+    """No cluster and no cloud, least of all the user's."""
+    return {"HOME": str(home), "PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+class Cli:
+    def __init__(self, environment, home):
+        self.home = home
+        self.audit_log = home / "state" / "volmedic" / "audit.jsonl"
+        self.env = {**environment, "XDG_STATE_HOME": str(home / "state"), "LANG": "C.UTF-8"}
+        self.started = []
+
+    def start(self, *words, env=None, stdin=subprocess.DEVNULL, **more):
+        environment = {k: v for k, v in {**self.env, **(env or {})}.items() if v is not None}
+        process = subprocess.Popen(
+            [VOLMEDIC, *map(str, words)],
+            env=environment,
+            cwd=self.home,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **more,
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process, expect=None):
+        out, err = process.communicate(timeout=180)
+        assert "Traceback" not in err and "bug in volmedic" not in err, err
+        assert expect in (None, process.returncode), f"exit {process.returncode}\n{out}\n{err}"
+        return Result(process.returncode, out, err)
+
+    def __call__(self, *words, expect=None, **more):
+        return self.finish(self.start(*words, **more), expect)
+
+    def diagnose(self, *words, **more):
+        return self("diagnose", *NOW, "-o", "json", *words, **more)
+
+    def start_fix(self, *words, **more):
+        quick = ("--grace", "1s", "--timeout", "60s")
+        return self.start("fix", *NOW, *quick, "--yes", "-o", "json", *words, **more)
+
+    def fix(self, *words, expect=None, **more):
+        return self.finish(self.start_fix(*words, **more), expect)
+
+    def records(self):
+        return [json.loads(line) for line in self.audit_log.read_text().splitlines()]
+
+    def terminal(self, *words, env=None):
+        return Screen(words, {**self.env, "TERM": "xterm", **(env or {})}, self.home)
+
+    def stop_all(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+
+class Screen:
+    """The command on an 80-column pseudo-terminal, read as a person would see it."""
+
+    def __init__(self, words, env, home):
+        self._screen = pyte.Screen(80, 400)
+        self._stream = pyte.Stream(self._screen)
+        self.raw = ""
+        self._answered = -1
+        self._child = pexpect.spawn(
+            VOLMEDIC, list(words), env=env, cwd=home, dimensions=(400, 80), encoding="utf-8"
+        )
+        self._child.logfile_read = self
+
+    def write(self, data):
+        self.raw += data
+        self._stream.feed(data)
+
+    def flush(self):
+        pass
+
+    @property
+    def lines(self):
+        return "\n".join(row.rstrip() for row in self._screen.display).rstrip().split("\n")
+
+    @property
+    def text(self):
+        return " ".join(" ".join(self.lines).split())
+
+    def answer(self, question, keys):
+        """Waits until an unanswered prompt shows the question."""
+        while not self._asks(question):
+            try:
+                self._child.read_nonblocking(65536, timeout=60)
+            except (pexpect.EOF, pexpect.TIMEOUT):
+                raise AssertionError(
+                    f"never asked {question!r}:\n" + "\n".join(self.lines)
+                ) from None
+        self._child.send(keys)
+        self._answered = self._last_prompt()
+
+    def press(self, keys):
+        self._child.send(keys)
+
+    def _last_prompt(self):
+        return max((n for n, line in enumerate(self.lines) if line.startswith("? ")), default=-1)
+
+    def _asks(self, question):
+        row = self._last_prompt()
+        return row > self._answered and question in "".join(self._screen.display[row : row + 30])
+
+    def exit(self):
+        self._child.expect(pexpect.EOF, timeout=90)
+        self._child.close()
+        assert "Traceback" not in self.raw
+        return self._child.exitstatus

@@ -1,0 +1,178 @@
+"""Surveys for pure tests, built from API objects by the product's own decoders."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from cloud.protocol import Reading
+from k8s.model import RESOURCES, Cluster
+from playbooks.catalogue import diagnose
+from playbooks.inventory import Inventory, attachment_name
+from playbooks.policy import Policy
+from playbooks.survey import Survey
+from playbooks.target import Target
+from runbooks.gather.gatherer import with_readings
+
+NOW = datetime(2026, 1, 14, 3, 15, tzinfo=UTC)
+DISK = "vol-0a1b2c3d4e5f60718"
+DRIVER = "ebs.csi.aws.com"
+VMS = {"a": "i-0000000a", "b": "i-0000000b", "outside": "i-0000000f"}
+OURS = {"kubernetes.io/cluster/prod": "owned"}
+
+
+def ago(**length):
+    return (NOW - timedelta(**length)).isoformat()
+
+
+def metadata(name, namespace="", **more):
+    made = {"uid": f"uid-{name}", "creationTimestamp": ago(hours=5)}
+    return {"name": name, "namespace": namespace, **made, **more}
+
+
+def tag_list(tags):
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+class Scene:
+    """Two Ready nodes, and the claim db/data bound to a free disk."""
+
+    def __init__(self):
+        self.objects = {name: [] for name in RESOURCES if name != "namespaces"}
+        self.covered = set(self.objects)
+        self.volumes, self.instances, self.nodes, self.leases = {}, {}, {}, {}
+        self.absent, self.snapshots, self.proven = [], [], True
+        self.kubelet_gates = {}
+        for name in "ab":
+            self.add_node(name)
+        self.add_instance(VMS["outside"])
+        self.pv = self.add_bound("data", DISK)
+
+    def add(self, resource, item):
+        self.objects[resource].append(item)
+        return item
+
+    def add_instance(self, vm):
+        self.instances[vm] = {
+            "InstanceId": vm,
+            "State": {"Name": "running"},
+            "Placement": {"AvailabilityZone": "eu-west-1a"},
+            "RootDeviceName": "/dev/xvda",
+            "BlockDeviceMappings": [],
+            "Tags": tag_list(OURS),
+        }
+
+    def add_node(self, name):
+        self.add_instance(VMS[name])
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": ago(hours=1)}
+        node = {
+            "metadata": metadata(name, labels={"topology.kubernetes.io/zone": "eu-west-1a"}),
+            "spec": {"providerID": f"aws:///eu-west-1a/{VMS[name]}"},
+            "status": {"conditions": [ready], "volumesInUse": [], "volumesAttached": []},
+        }
+        lease = {
+            "metadata": metadata(name, "kube-node-lease"),
+            "spec": {"renewTime": ago(seconds=3)},
+        }
+        self.nodes[name], self.leases[name] = self.add("nodes", node), self.add("leases", lease)
+        self.add("csinodes", {"metadata": metadata(name), "spec": {"drivers": [{"name": DRIVER}]}})
+
+    def add_volume(self, disk, tags=None, made=None, **more):
+        self.volumes[disk] = {
+            "VolumeId": disk,
+            "State": "available",
+            "AvailabilityZone": "eu-west-1a",
+            "Size": 100,
+            "CreateTime": made or ago(hours=5),
+            "Attachments": [],
+            "Tags": tag_list(tags or {}),
+            **more,
+        }
+
+    def add_bound(self, claim, disk):
+        name = f"pvc-uid-{claim}"
+        self.add_volume(disk, {**OURS, "CSIVolumeName": name})
+        spec = {"volumeName": name}
+        self.add("persistentvolumeclaims", {"metadata": metadata(claim, "db"), "spec": spec})
+        spec = {
+            "csi": {"driver": DRIVER, "volumeHandle": disk},
+            "claimRef": {"namespace": "db", "name": claim, "uid": f"uid-{claim}"},
+        }
+        return self.add("persistentvolumes", {"metadata": metadata(name), "spec": spec})
+
+    def hold(self, node, state="attached", device="/dev/xvdba", disk=DISK):
+        vm = VMS[node]
+        self.volumes[disk]["State"] = "in-use"
+        link = {"InstanceId": vm, "State": state, "AttachTime": ago(hours=4)}
+        self.volumes[disk]["Attachments"].append(link)
+        mapping = {"DeviceName": device, "Ebs": {"VolumeId": disk, "Status": state}}
+        self.instances[vm]["BlockDeviceMappings"].append(mapping)
+        return self
+
+    def power(self, node, state):
+        self.instances[VMS[node]]["State"]["Name"] = state
+        return self
+
+    def pod(self, node, running=False, name="db-0", deleting=False, volume=None):
+        owner = {"kind": "StatefulSet", "name": "db", "controller": True}
+        gone = {"deletionTimestamp": ago(hours=1)} if deleting else {}
+        volume = volume or {"persistentVolumeClaim": {"claimName": "data"}}
+        pod = {
+            "metadata": metadata(name, "db", ownerReferences=[owner], **gone),
+            "spec": {"nodeName": node, "volumes": [volume]},
+            "status": {"phase": "Running" if running else "Pending"},
+        }
+        return self.add("pods", pod)
+
+    def in_use(self, node, entry=f"kubernetes.io/csi/{DRIVER}^{DISK}"):
+        self.nodes[node]["status"]["volumesInUse"].append(entry)
+        return self
+
+    def attachment(self, node, attached=True, deleting=False, error=None):
+        gone = {"deletionTimestamp": ago(hours=1)} if deleting else {}
+        failure = {"attachError": {"message": error, "time": ago(seconds=9)}} if error else {}
+        source = {"persistentVolumeName": "pvc-uid-data"}
+        attachment = {
+            "metadata": metadata(
+                attachment_name(DISK, DRIVER, node),
+                finalizers=["external-attacher/ebs-csi-aws-com"],
+                annotations={"csi.alpha.kubernetes.io/node-id": VMS[node]},
+                **gone,
+            ),
+            "spec": {"attacher": DRIVER, "nodeName": node, "source": source},
+            "status": {"attached": attached, **failure},
+        }
+        return self.add("volumeattachments", attachment)
+
+    def unready(self, node):
+        self.nodes[node]["status"]["conditions"][0]["status"] = "Unknown"
+        return self.silent(node)
+
+    def silent(self, node):
+        self.leases[node]["spec"]["renewTime"] = ago(minutes=10)
+        return self
+
+    def survey(self, target=None, **policy):
+        fields = {"time": NOW, "covered": self.covered, "whole": True, **self.objects}
+        cluster = msgspec.convert(fields | {"kubelet_gates": self.kubelet_gates}, Cluster)
+        reading = Reading(
+            cloud="aws",
+            region="eu-west-1",
+            time=NOW,
+            proven=self.proven,
+            disks=list(self.volumes.values()),
+            vms=list(self.instances.values()),
+            snapshots=self.snapshots,
+            absent=self.absent,
+        )
+        outline = Survey(Inventory(cluster), target or Target(), Policy(run="this-run", **policy))
+        return with_readings(outline, [reading], [])
+
+    def findings(self, target=None, **policy):
+        return diagnose(self.survey(target, **policy))
+
+    def plan(self, target=None, **policy):
+        (finding,) = self.findings(target, **policy)
+        return finding.code, [step.action for step in finding.steps]
+
+    def step(self, action, target=None):
+        return next(s for f in self.findings(target) for s in f.steps if s.action == action)

@@ -1,10 +1,12 @@
 """The clouds that volmedic knows."""
 
 from cloud.aws.dialect import AwsDialect
+from cloud.azure.dialect import AzureDialect
 from cloud.model import Ref
 from cloud.protocol import Dialect
 
-DIALECTS: dict[str, Dialect] = {each.name: each for each in (AwsDialect(),)}
+_ALL: tuple[Dialect, ...] = (AwsDialect(), AzureDialect())
+DIALECTS = {each.name: each for each in _ALL}
 _BY_PLUGIN = {
     plugin: each for each in DIALECTS.values() for plugin in (*each.drivers, each.in_tree_plugin)
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 
@@ -87,7 +88,6 @@ class Vm:
     hostname: str = ""
     zone: str = ""
     unique_id: str = ""
-    etag: str = ""
     failure: str = ""
     updating: bool = False
     updating_since: datetime | None = None
@@ -124,6 +124,10 @@ class CloudView:
     vms: Mapping[Ref, Vm] = field(default_factory=dict)
     snapshots: tuple[Snapshot, ...] | None = None
     gone: frozenset[Ref] = frozenset()
+
+    @cached_property
+    def by_unique_id(self) -> dict[str, Disk]:
+        return {disk.unique_id.lower(): disk for disk in self.disks.values() if disk.unique_id}
 
     def power(self, vm: Ref) -> Power:
         if vm in self.vms:

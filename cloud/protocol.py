@@ -83,7 +83,7 @@ class Change:
     verb: Verb
     vm: Ref | None = None
     disks: tuple[Ref, ...] = ()
-    etag: str = ""
+    vm_uid: str = ""
     snapshot: Snapshot | None = None
     name: str = ""  # of what it creates; the same name never creates twice
     tags: Mapping[str, str] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from types import ModuleType
 
-from playbooks import look_alikes, stuck_disk
+from playbooks import look_alikes, operation_conflict, stuck_disk, vm_failed
 from playbooks.findings import Code, Finding
 from playbooks.survey import Survey
 
@@ -26,7 +26,8 @@ class Playbook:
 PLAYBOOKS = {
     each.name: each
     for each in (
-        Playbook("stuck-disk", (stuck_disk,)),
+        Playbook("stuck-disk", (stuck_disk, vm_failed)),
+        Playbook("operation-conflict", (operation_conflict,)),
         Playbook("look-alikes", (look_alikes,)),
     )
 }

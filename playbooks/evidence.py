@@ -1,9 +1,11 @@
 """What each side says of a volume, in sentences."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from cloud.model import Hold, Power
+from cloud.dialects import DIALECTS
+from cloud.model import Hold, Power, Ref
 from k8s.model import Attachment, Pod
 from playbooks.findings import Evidence
 from playbooks.inventory import Chain
@@ -13,6 +15,7 @@ from playbooks.text import listing
 
 KUBERNETES = "kubernetes"
 _LONGEST_MESSAGE = 400
+_GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def clock(moment: datetime) -> str:
@@ -33,7 +36,16 @@ def for_chain(survey: Survey, chain: Chain) -> tuple[Evidence, ...]:
         found += [
             Evidence("event", f"{each.reason}: {quoted(each.message)}") for each in events[:2]
         ]
+    found += for_guids(survey, chain.disk, " ".join(each.fact for each in found))
     return tuple(dict.fromkeys(found))
+
+
+def for_guids(survey: Survey, near: Ref, text: str) -> list[Evidence]:
+    """An error may name a disk by a GUID that no list of names shows."""
+    guids = set(_GUID.findall(text.lower()))
+    named = filter(None, map(survey.view(near).by_unique_id.get, sorted(guids)))
+    source = DIALECTS[near.cloud].source
+    return [Evidence(source, f"{disk.unique_id} is the disk {disk.ref.name}") for disk in named]
 
 
 def for_attachment(attachment: Attachment) -> str:

@@ -82,6 +82,11 @@ class Finding:
         return (self.code, self.volume, self.pv, self.pvc, self.node, self.subject)
 
     @property
+    def topic(self) -> Ref | str | None:
+        """What stays the same when a fault turns into another."""
+        return self.volume or self.pvc
+
+    @property
     def writes(self) -> bool:
         return any(step.writes for step in self.steps)
 

@@ -106,6 +106,34 @@ class Inventory:
             reverse=True,
         )
 
+    def pods_of(self, claim: Claim) -> list[Pod]:
+        return self._by_claim_key.get(claim.key, [])
+
+    def provisioner_of(self, claim: Claim) -> str:
+        named = (each for each in self.cluster.storageclasses if each.name == claim.storage_class)
+        return claim.metadata.annotations.provisioner or next((e.provisioner for e in named), "")
+
+    @cached_property
+    def driver_pods(self) -> dict[str, list[Pod]]:
+        """By cloud."""
+        return {
+            name: [
+                pod
+                for pod in self.pods.values()
+                if pod.metadata.labels.get("app") in dialect.driver_apps
+                or any(dialect.driver_image in each.image for each in pod.spec.containers)
+            ]
+            for name, dialect in DIALECTS.items()
+        }
+
+    @cached_property
+    def _by_claim_key(self) -> dict[str, list[Pod]]:
+        index = defaultdict(list)
+        for pod in self.pods.values():
+            for key in pod.claims:
+                index[key].append(pod)
+        return index
+
     def is_control_plane(self, node: str) -> bool:
         hosts = (pod.node for pod in self.pods.values() if pod.is_controller_manager)
         return self.nodes[node].control_plane or node in hosts

@@ -262,10 +262,10 @@ def _since(survey: Survey, chain: Chain, site: Site) -> datetime | None:
     if site.node and not site.responsive:
         lease = survey.inventory.leases.get(f"kube-node-lease/{site.name}")
         return lease.spec.renew_time if lease else site.node.readiness.last_transition_time
-    if site.hold is Hold.ATTACHING or site.users:
-        return _attach_began(survey, chain, site) or made or waited
     vm = survey.vm(site.vm)
     updating = vm.updating_since if vm else None
+    if site.hold is Hold.ATTACHING or site.users:
+        return _attach_began(survey, chain, site) or made or waited or updating
     return waited or updating or _attach_began(survey, chain, site) or made
 
 

@@ -120,8 +120,8 @@ class Repair:
         report = self._report
         report.gaps = list(survey.gaps)
         finished = [job for job in jobs if job.tasks and not job.stopped and not job.spoilt]
-        waited = {job.finding.volume for job in finished if not job.finding.writes}
-        repaired = {job.finding.volume for job in finished if job.finding.writes}
+        waited = {job.finding.topic for job in finished if not job.finding.writes}
+        repaired = {job.finding.topic for job in finished if job.finding.writes}
         standing = [each for each in standing if not _starting_up(each, repaired, survey)]
         for job in report.jobs:
             notes = (task.step.aftercare(survey) for task in job.tasks if task.attempts)
@@ -132,10 +132,10 @@ class Repair:
             seen = not survey.gaps or job in finished  # An unread source resolves nothing.
             job.resolved = seen and not job.spoilt and job.finding.identity not in identities
         # What was only waited for gives way to what it has become.
-        ripe = [each for each in standing if each.volume in waited - repaired]
-        superseded = {each.volume for each in ripe}
+        ripe = [each for each in standing if each.topic in waited - repaired]
+        superseded = {each.topic for each in ripe}
         for job in finished:
-            if not job.finding.writes and job.finding.volume in superseded:
+            if not job.finding.writes and job.finding.topic in superseded:
                 report.jobs.remove(job)
         known = {job.finding.identity for job in report.jobs}
         ripe = [each for each in ripe if each.identity not in known]
@@ -201,7 +201,7 @@ class Repair:
             )
 
 
-def _starting_up(finding: Finding, repaired: set[Ref | None], survey: Survey) -> bool:
+def _starting_up(finding: Finding, repaired: set[Ref | str | None], survey: Survey) -> bool:
     """A pod that has only just been given its disk has not failed to mount it."""
     disk = finding.volume
     chain = survey.inventory.chains.get(disk) if disk and disk in repaired else None

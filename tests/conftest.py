@@ -58,6 +58,11 @@ def aws(sandbox):
     yield from _world(sandbox, "aws")
 
 
+@pytest.fixture
+def azure(sandbox):
+    yield from _world(sandbox, "azure")
+
+
 @pytest.fixture(params=list(CLOUDS))
 def world(request, sandbox):
     yield from _world(sandbox, request.param)

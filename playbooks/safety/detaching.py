@@ -19,6 +19,7 @@ from playbooks.steps.cluster import (
     RemoveFinalizer,
 )
 from playbooks.steps.machines import Detach, ForceDetach, StopInstance
+from playbooks.steps.vm_repairs import DropDeletedDisks
 from playbooks.survey import Survey
 from playbooks.text import listing, span
 
@@ -93,9 +94,13 @@ def stop_only_unready_workers(step: Step, moment: Moment) -> Verdict:
 
 
 def only_our_data_disks(step: Step, moment: Moment) -> Verdict:
+    fresh = moment.fresh
+    if isinstance(step, DropDeletedDisks) and (
+        real := [d.name for d in step.disks if fresh.disk(d)]
+    ):
+        return Refusal(3, f"{listing(real)} exists after all", "Diagnose again.")
     if not isinstance(step, Detach):
         return None
-    fresh = moment.fresh
     disk, chain = fresh.disk(step.disk), fresh.inventory.chains.get(step.disk)
     links = fresh.view(step.vm).links(step.disk, step.vm)
     if (disk and disk.os_disk) or any(link.root for link in links):

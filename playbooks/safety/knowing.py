@@ -7,6 +7,7 @@ from playbooks.safety.verdicts import Moment, NotYet, Refusal, Verdict
 from playbooks.steps.base import Step
 from playbooks.steps.cluster import DeletePod, ForceDeletePod, NodeStep, RemoveAttachment
 from playbooks.steps.machines import VmStep
+from playbooks.steps.vm_repairs import DropDeletedDisks
 from playbooks.survey import USE_SOURCES, Survey
 from playbooks.text import listing
 
@@ -36,9 +37,8 @@ def _unknown(step: Step, fresh: Survey) -> str | None:
             return f"the state of {vm.name}"
     if (site := site_pulled_from(step, fresh)) and site.hold is Hold.UNKNOWN:
         return f"the VM of {site.label}"
-    lost = isinstance(step, RemoveAttachment) and step.disk is None
-    if lost and suspects(fresh, step.attachment) is None:  # type: ignore[attr-defined]
-        return f"the VM of {step.where}"
+    if isinstance(step, RemoveAttachment) and step.disk is None:
+        return f"the VM of {step.where}" if suspects(fresh, step.attachment) is None else None
     return None
 
 
@@ -51,6 +51,8 @@ def absence_needs_two_reads(step: Step, moment: Moment) -> Verdict:
 
 def _absent(step: Step, survey: Survey) -> bool:
     """Whether the step rests on a disk being absent, and this survey shows it so."""
+    if isinstance(step, DropDeletedDisks):
+        return all(map(survey.is_gone, step.disks))
     if isinstance(step, RemoveAttachment) and step.disk is None:
         return suspects(survey, step.attachment) == []
     if isinstance(step, RemoveAttachment | DeletePod) and not isinstance(step, ForceDeletePod):

@@ -59,8 +59,7 @@ class VmStep(CloudStep):
         return self.vm.key
 
     def change(self, survey: Survey) -> Change:
-        vm = survey.vm(self.vm)
-        return Change(self.verb, self.vm, self.reads, etag=vm.etag if vm else "")
+        return Change(self.verb, self.vm, self.reads, self.place.vm_uid)
 
     def due_when_idle(self, survey: Survey) -> Progress:
         vm = survey.vm(self.vm)

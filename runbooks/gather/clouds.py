@@ -42,7 +42,13 @@ def _wanted(cloud: str, outline: Survey, steps: Sequence[Step], snapshots: bool)
         dialect_for(each.spec.attacher) is DIALECTS[cloud]
         for each in outline.attachments_without_pv
     )
-    if not (chains or loose or vms or lost):
+    unmade = [
+        f"pvc-{claim.uid}"
+        for claim in outline.claims
+        if not claim.spec.volume_name
+        and dialect_for(inventory.provisioner_of(claim)) is DIALECTS[cloud]
+    ]
+    if not (chains or loose or vms or lost or unmade):
         return None
     nodes = sorted(inventory.vm_of, key=lambda name: not outline.responsive(name))
     return Wanted(
@@ -50,7 +56,7 @@ def _wanted(cloud: str, outline: Survey, steps: Sequence[Step], snapshots: bool)
         loose_disks=loose,
         vms=vms,
         cluster_vms=tuple(vm for n in nodes if (vm := inventory.vm_of[n]).cloud == cloud),
-        made_for=frozenset(pv.name for chain in chains for pv in chain.pvs),
+        made_for=frozenset([*unmade, *(pv.name for chain in chains for pv in chain.pvs)]),
         disks_of_vms=lost or kind is Kind.NODE,
         # A disk named by id may be a twin of any PV's.
         everything=kind is Kind.CLUSTER or (kind is Kind.DISK and not chains),

@@ -76,6 +76,6 @@ class Gatherer:
         """Loads the SDKs while the API server is still writing out the long lists."""
         vms = [(vm, node) for node in nodes if (vm := parse_vm(node.spec.provider_id))]
         zones = tuple(vm.zone or node.zone for vm, node in vms if vm.zone or node.zone)
-        for cloud in {vm.cloud for vm, _ in vms} if zones else ():
+        for cloud in {vm.cloud for vm, node in vms if vm.zone or node.zone}:
             with suppress(CloudError):  # The read itself reports it.
                 self.connections.provider(cloud, zones)

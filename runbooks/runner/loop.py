@@ -126,12 +126,12 @@ class Runner:
             and self._now() - task.reached_at > patience.total_seconds()
         ):
             return f"none came in {span(patience)}"
-        if isinstance(task.step, DiskWait) and job.finding.writes:
-            for other in jobs:
-                stands = other.spoilt or not other.tasks
-                same = other is not job and other.finding.volume == task.step.disk
-                if same and stands and other.finding.severity is Severity.CRITICAL:
-                    return f"{other.finding.code} still keeps the pod from its disk"
+        waited_for = task.step.disk if isinstance(task.step, DiskWait) else job.finding.volume
+        for other in jobs if waited_for and not task.step.writes else ():
+            stands = other.spoilt or not other.tasks
+            same = other is not job and other.finding.volume == waited_for
+            if same and stands and other.finding.severity is Severity.CRITICAL:
+                return f"{other.finding.code} still keeps the pod from its disk"
         return None
 
     def _time_out(self, job: Job, task: Task, fresh: Survey) -> None:

@@ -19,6 +19,7 @@ class Aws(StandInCloud):
     driver_image = "public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver:v1.38.1"
     driver_apps = ("ebs-csi-controller", "ebs-csi-node")
     zones = (f"{REGION}a", f"{REGION}b")
+    lock_error = 'An operation with the given volume="{}" is already in progress'
 
     def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
         super().__init__(wire, is_named)

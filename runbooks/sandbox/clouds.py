@@ -34,6 +34,7 @@ class StandInCloud(ABC):
     driver_image: str
     driver_apps: tuple[str, str]  # the `app` labels of the controller and the node plugin
     zones: tuple[str, str]
+    lock_error: str
 
     def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
         self.wire = wire

@@ -13,6 +13,7 @@ from typing import Self
 
 from runbooks.sandbox.api import Json, Refused, key_of, until
 from runbooks.sandbox.aws import Aws
+from runbooks.sandbox.azure import Azure
 from runbooks.sandbox.clouds import StandInCloud
 from runbooks.sandbox.controlplane import ControlPlane
 from runbooks.sandbox.ec2_api import ACCESS_KEY
@@ -21,7 +22,7 @@ from runbooks.sandbox.machines import Glimpse, disk_in
 from runbooks.sandbox.wire import Reply, Request, Server, Wire
 from runbooks.sandbox.world import NAMESPACE, World
 
-CLOUDS: dict[str, type[StandInCloud]] = {"aws": Aws}
+CLOUDS: dict[str, type[StandInCloud]] = {"aws": Aws, "azure": Azure}
 _TICK = 0.1
 _PASSED_ON = ("PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "USER", "LOGNAME", "TZ")
 _WORKLOADS = ("deployments", "statefulsets", "daemonsets", "replicasets", "pods")

@@ -29,6 +29,7 @@ class Incident:
     stage: Callable[[World], Staged]
 
 
+BOTH = ("aws", "azure")
 Stager = Callable[[World], Staged]
 INCIDENTS: dict[str, Incident] = {}
 

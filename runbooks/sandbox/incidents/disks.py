@@ -1,7 +1,9 @@
 """Disks that will not move."""
 
+from functools import partial
+
 from runbooks.sandbox.api import until
-from runbooks.sandbox.incidents.catalogue import Staged, incident
+from runbooks.sandbox.incidents.catalogue import BOTH, Staged, incident
 from runbooks.sandbox.world import Volume, World
 
 POD = "postgres-0"
@@ -44,7 +46,7 @@ def move_and_stick(world: World, volume: Volume) -> Staged:
     return waiting_on(volume)
 
 
-@incident("stuck-attachment", "force-detach")
+@incident("stuck-attachment", "force-detach", BOTH)
 def stuck_detaching(world: World) -> Staged:
     """The pod moved, the old node is healthy, and the detach never ends."""
     volume = running_database(world)
@@ -75,7 +77,7 @@ def unreachable_node(world: World) -> Staged:
     return waiting_on(volume)
 
 
-@incident("stuck-attachment", "evict")
+@incident("stuck-attachment", "evict", BOTH)
 def dead_node(world: World) -> Staged:
     """The node's VM has stopped, and its pod stays Terminating."""
     staged = unreachable_node(world)
@@ -117,7 +119,7 @@ def pv_gone(world: World) -> Staged:
     world.delete_pod(POD)
     until(lambda: "deletionTimestamp" in world.attachments(OLD)[0]["metadata"], "the detach")
     for kind in ("persistentvolumeclaims", "persistentvolumes"):
-        until(lambda kind=kind: _purged(world, kind), f"{kind} to go")  # type: ignore[misc]
+        until(partial(_purged, world, kind), f"{kind} to go")
     world.cloud.unplug(volume.disk, world.vm(OLD))
     world.cloud.remove_disk(volume.disk)
     world.attacher.paused = False

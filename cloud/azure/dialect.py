@@ -1,0 +1,92 @@
+"""What can be said of Azure without calling it."""
+
+import json
+from datetime import timedelta
+
+from cloud.azure import bodies, ids
+from cloud.azure.decode import ManagedDisk, VirtualMachine, decode
+from cloud.model import Disk, Ref, Snapshot
+from cloud.protocol import Change, Json, Reading, Verb
+from cloud.trim import trimmed
+
+
+def _rest(method: str, url: str, body: Json) -> list[str]:
+    text = json.dumps(body, separators=(",", ":"))
+    return ["az", "rest", "--method", method, "--url", url, "--body", text]
+
+
+def _on_vm(action: str, vm: Ref) -> list[str]:
+    where = ids.address(vm.id)
+    if where.instance is None:
+        return ["az", "vm", action, "--ids", vm.id]
+    place = ["--subscription", where.subscription, "-g", where.group, "-n", where.name]
+    flag = "--instance-id" if action == "update" else "--instance-ids"
+    return ["az", "vmss", action, *place, flag, where.instance]
+
+
+class AzureDialect:
+    name = "azure"
+    title = "Azure"
+    source = "azure"
+    drivers: tuple[str, ...] = ("disk.csi.azure.com",)
+    driver_apps = ("csi-azuredisk-controller", "csi-azuredisk-node")
+    driver_image = "azuredisk-csi"
+    in_tree_plugin = "kubernetes.io/azure-disk"
+    gate_suffix = "AzureDisk"
+    stuck_after = timedelta(minutes=5)
+    grace = timedelta(minutes=4)
+    whole_vm_updates = True
+    one_spelling = False
+    detach_risk = "This updates the whole VM; its other disks stay as they are."
+
+    disk = staticmethod(ids.disk)
+    vm = staticmethod(ids.vm)
+    decode = staticmethod(decode)
+
+    def trim(self, reading: Reading) -> Reading:
+        return trimmed(reading, ManagedDisk, VirtualMachine, ManagedDisk)
+
+    def from_dump(self, document: Json) -> Reading | None:
+        return None
+
+    def command(self, change: Change, region: str) -> list[str]:
+        match change.verb:
+            case Verb.DETACH | Verb.FORCE_DETACH:
+                url = f"{change.the_vm.id}/attachDetachDataDisks?api-version=2024-07-01"
+                return _rest("post", url, bodies.detach(change))
+            case Verb.STOP:
+                return [*_on_vm("stop", change.the_vm), "--skip-shutdown"]
+            case Verb.START:
+                return _on_vm("start", change.the_vm)
+            case Verb.DROP_DISKS | Verb.CLEAR_FAILURE:
+                words = _on_vm("update", change.the_vm)
+                for position in sorted(change.settings.get("positions", ()), reverse=True):
+                    words += ["--remove", "storageProfile.dataDisks", str(position)]
+                return words
+            case Verb.SNAPSHOT:
+                url = ids.address(change.disks[0].id).sibling("snapshots", change.name)
+                return _rest("put", f"{url}?api-version=2024-03-02", bodies.snapshot(change))
+            case Verb.TAG_SNAPSHOT:
+                merge = ["--resource-id", change.the_snapshot.id, "--operation", "merge", "--tags"]
+                return [
+                    "az",
+                    "tag",
+                    "update",
+                    *merge,
+                    *(f"{k}={v}" for k, v in change.tags.items()),
+                ]
+            case Verb.DELETE:
+                return ["az", "disk", "delete", "--ids", change.disks[0].id, "--yes"]
+            case Verb.RESTORE:
+                url = f"{change.the_snapshot.disk.id}?api-version=2024-03-02"
+                return _rest("put", url, bodies.restore(change))
+
+    def find_snapshots(self, disk: Ref, region: str) -> list[str]:
+        where = ids.address(disk.id)
+        return ["az", "snapshot", "list", "--subscription", where.subscription, "-g", where.group]
+
+    def delete_snapshot(self, snapshot: Snapshot, region: str) -> list[str]:
+        return ["az", "snapshot", "delete", "--ids", snapshot.id]
+
+    def is_copy_of(self, disk: Disk, snapshot: Snapshot) -> bool:
+        return disk.source == snapshot.id.lower()

@@ -1,0 +1,68 @@
+"""Azure resource ids, which compare without regard to letter case."""
+
+import re
+from typing import NamedTuple
+
+from cloud.model import Ref
+
+_PART = r"[\w.()-]+"
+_ID = re.compile(
+    rf"(?:azure:)?/*subscriptions/({_PART})/resourceGroups/({_PART})/providers/Microsoft\.Compute"
+    rf"/({_PART})/({_PART})(?:/virtualMachines/(?:{_PART}_)?(\d+))?/*",
+    re.IGNORECASE,
+)
+
+
+class Address(NamedTuple):
+    subscription: str
+    group: str
+    kind: str  # lower case
+    name: str
+    instance: str | None  # of a uniform scale set
+
+    @property
+    def group_id(self) -> str:
+        return f"/subscriptions/{self.subscription}/resourceGroups/{self.group}"
+
+    def sibling(self, kind: str, name: str) -> str:
+        return f"{self.group_id}/providers/Microsoft.Compute/{kind}/{name}"
+
+
+def _parse(text: str) -> Address | None:
+    found = _ID.fullmatch(text.strip())
+    return Address(found[1], found[2], found[3].lower(), found[4], found[5]) if found else None
+
+
+def address(known_id: str) -> Address:
+    found = _parse(known_id)
+    assert found, known_id
+    return found
+
+
+def _ref(whole: str, name: str) -> Ref:
+    return Ref("azure", whole.lower(), whole, name)
+
+
+def foreign(text: str) -> Ref:
+    """For what has no id that we know: an unmanaged VHD, or a holder that is no VM."""
+    return _ref(text, text.rsplit("/", 1)[-1])
+
+
+def disk(text: str) -> Ref | None:
+    found = _parse(text)
+    if found is None or found.kind != "disks" or found.instance:
+        return None
+    return _ref(found.sibling("disks", found.name), found.name)
+
+
+def vm(text: str) -> Ref | None:
+    """A disk's managedBy says `<set>_<n>` where everything else says `<n>`."""
+    found = _parse(text)
+    if found and found.kind == "virtualmachines" and not found.instance:
+        return _ref(found.sibling("virtualMachines", found.name), found.name)
+    if found and found.kind == "virtualmachinescalesets" and found.instance:
+        scale_set = found.sibling("virtualMachineScaleSets", found.name)
+        return _ref(
+            f"{scale_set}/virtualMachines/{found.instance}", f"{found.name}_{found.instance}"
+        )
+    return None

@@ -1,0 +1,122 @@
+"""The writes to Azure, and the operations that they start."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from azure.core import MatchConditions
+
+from cloud.azure import bodies, ids, rights
+from cloud.azure.arm import Arm
+from cloud.azure.errors import NOT_FOUND, failed_operation, retry_after
+from cloud.azure.reader import Reader
+from cloud.protocol import Access, Change, CloudError, Json, Reading, Receipt, Verb, Wanted
+
+_UPDATES = (Verb.DETACH, Verb.FORCE_DETACH, Verb.DROP_DISKS, Verb.CLEAR_FAILURE)
+
+
+class Azure:
+    def __init__(self, access: Access) -> None:
+        self._arm = Arm(access.calls)
+        self._started_at: dict[str, ids.Address] = {}
+
+    def identity(self) -> str:
+        return self._arm.identity()
+
+    def read(self, wanted: Wanted) -> Reading:
+        return Reader(self._arm, wanted).read()
+
+    def start(self, change: Change) -> Receipt:
+        where = _subject(change)
+        begin = (
+            self._update(change, where) if change.verb in _UPDATES else self._call(change, where)
+        )
+        replies: list[Any] = []
+        send = partial(begin, polling=False, raw_response_hook=replies.append)
+        try:
+            self._arm.once(f"{change.verb} {where.name}", send)
+        except CloudError as error:
+            # It may be a deleted disk in the VM's model that is not found: the next read tells.
+            error.retryable |= error.code == NOT_FOUND
+            raise
+        headers = replies[-1].http_response.headers
+        operation = headers.get("Azure-AsyncOperation") or headers.get("Location", "")
+        self._started_at[operation] = where
+        return Receipt(headers.get("x-ms-request-id", ""), operation, retry_after(headers))
+
+    def follow(self, receipt: Receipt) -> Receipt | None:
+        ask = partial(self._arm.get, self._started_at[receipt.operation], receipt.operation)
+        try:
+            reply = self._arm.once("operation status", ask)
+        except CloudError as error:
+            # Not being told is no failure. If it can never be told, the reads decide.
+            return replace(receipt, retry_after=error.retry_after) if error.retryable else None
+        body = reply.json() if reply.content else {}
+        status = body.get("status", "InProgress" if reply.status_code == 202 else "Succeeded")
+        if status in ("Failed", "Canceled"):
+            raise failed_operation(status, body.get("error") or {})
+        running = replace(receipt, retry_after=retry_after(reply.headers))
+        return None if status == "Succeeded" else running
+
+    def missing_rights(self, change: Change) -> list[str]:
+        scope, actions = rights.needed(change)
+        url = f"{scope}/providers/Microsoft.Authorization/permissions?api-version=2022-04-01"
+        permissions: list[Json] = []
+        while url:
+            page = self._arm.read(
+                "permissions", partial(self._arm.get, _subject(change), url)
+            ).json()
+            permissions += page["value"]
+            url = page.get("nextLink")
+        return [action for action in actions if not rights.allows(permissions, action)]
+
+    def _update(self, change: Change, where: ids.Address) -> Callable[..., Any]:
+        """A disk left out of the list is detached, so the list is read now and sent by ETag."""
+        operations, names = self._arm.vms(where)
+        vm = self._arm.once(f"get {where.name}", partial(operations.get, *names)).as_dict()
+        properties = vm.get("properties", {})
+        if properties.get("vmId", "") != change.vm_uid:
+            raise CloudError(f"{change.the_vm.name} is now another VM", retryable=True)
+        if not vm.get("etag"):
+            if change.verb not in (Verb.DETACH, Verb.FORCE_DETACH):
+                raise CloudError("this cloud gives VMs no ETag, so no update of one is safe")
+            return partial(operations.begin_attach_detach_data_disks, *names, bodies.detach(change))
+        entries = []
+        for entry in properties.get("storageProfile", {}).get("dataDisks", ()):
+            if ids.disk(entry.get("managedDisk", {}).get("id", "")) not in change.disks:
+                entries.append(entry)
+            elif change.verb is not Verb.DROP_DISKS:
+                force = {"detachOption": "ForceDetach"} if change.verb is Verb.FORCE_DETACH else {}
+                entries.append({**entry, "toBeDetached": True, **force})
+        # Only the disks: sending the image back needs rights in the image's subscription.
+        body = {"properties": {"storageProfile": {"dataDisks": entries}}}
+        unchanged = {"etag": vm["etag"], "match_condition": MatchConditions.IfNotModified}
+        return partial(operations.begin_update, *names, body, **unchanged)
+
+    def _call(self, change: Change, where: ids.Address) -> Callable[..., Any]:
+        client = self._arm.client(where)
+        vms, names = self._arm.vms(where)
+        match change.verb:
+            case Verb.STOP:
+                return partial(vms.begin_power_off, *names, skip_shutdown=True)
+            case Verb.START:
+                return partial(vms.begin_start, *names)
+            case Verb.SNAPSHOT:
+                create = client.snapshots.begin_create_or_update
+                return partial(create, where.group, change.name, bodies.snapshot(change))
+            case Verb.TAG_SNAPSHOT:
+                tags = {**change.the_snapshot.tags, **change.tags}
+                name = ids.address(change.the_snapshot.id).name
+                return partial(client.snapshots.begin_update, where.group, name, {"tags": tags})
+            case Verb.DELETE:
+                return partial(client.disks.begin_delete, where.group, where.name)
+        create = client.disks.begin_create_or_update
+        return partial(create, where.group, where.name, bodies.restore(change))
+
+
+def _subject(change: Change) -> ids.Address:
+    return ids.address((change.vm or next(iter(change.disks), None) or change.the_snapshot.disk).id)
+
+
+connect = Azure

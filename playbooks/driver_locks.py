@@ -1,0 +1,108 @@
+"""Recognises a CSI driver's in-memory lock on a volume, in each driver's wording."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from cloud.dialects import dialect_for
+from cloud.model import Hold
+from cloud.protocol import Dialect
+from k8s.model import Claim, Event, Pod
+from playbooks import drivers
+from playbooks.inventory import Chain
+from playbooks.survey import Survey
+
+_WORDING = re.compile(
+    r"operation with the given volume.*? (already exists|is already in progress)"
+    r"|create volume request for \S+ is already in progress",
+    re.IGNORECASE,
+)
+_STILL_CURRENT = timedelta(minutes=15)  # Retries back off to five minutes, and events lag.
+
+
+@dataclass(frozen=True)
+class DriverLock:
+    dialect: Dialect
+    role: str
+    holder: Pod | None
+    message: str
+    since: datetime | None
+    cloud_work: str | None  # what the cloud is still doing
+    node: str | None = None
+
+
+def on_volume(survey: Survey, chain: Chain) -> DriverLock | None:
+    dialect = chain.dialect
+    for attachment in chain.attachments:
+        if (error := attachment.error) and _WORDING.search(error.message):
+            holder = drivers.leading_controller(survey, dialect, provisioning=False)
+            asked = attachment.metadata.deletion_timestamp or attachment.metadata.creation_timestamp
+            if not _restarted_since(holder, error.time):
+                work = _cloud_work(survey, chain)
+                return DriverLock(
+                    dialect, "controller", holder, error.message, asked, work, attachment.node
+                )
+    for pod in chain.waiters:
+        names = (chain.disk.name.lower(), *(pv.name for pv in chain.pvs))
+        several = len(survey.inventory.chains_of(pod)) > 1
+        events = [
+            each
+            for each in _locked(survey, pod)
+            if not several or any(name in each.message.lower() for name in names)
+        ]
+        mounting = bool(events) and events[0].reason != "FailedAttachVolume"
+        if not events or (not mounting and survey.site_on(chain, pod.node).believed_attached):
+            continue
+        if mounting:
+            role, holder = "node plugin", drivers.node_plugin(survey, dialect, pod.node)
+        else:
+            role, holder = "controller", drivers.leading_controller(survey, dialect, False)
+        if not _restarted_since(holder, events[0].last_seen):
+            work = _cloud_work(survey, chain)
+            return DriverLock(
+                dialect, role, holder, events[0].message, _first(events), work, pod.node
+            )
+    return None
+
+
+def on_claim(survey: Survey, claim: Claim) -> DriverLock | None:
+    dialect = dialect_for(survey.inventory.provisioner_of(claim))
+    if claim.spec.volume_name or dialect is None or not (events := _locked(survey, claim)):
+        return None
+    holder = drivers.leading_controller(survey, dialect, provisioning=True)
+    if _restarted_since(holder, events[0].last_seen):
+        return None
+    view = survey.views.get(dialect.name)
+    making = [
+        f"{disk.ref.name} is being created"
+        for disk in (view.disks.values() if view else ())
+        if f"pvc-{claim.uid}" in disk.made_for and disk.state == "creating"
+    ]
+    work = next(iter(making), None) if view else "it could not be read"
+    return DriverLock(dialect, "controller", holder, events[0].message, _first(events), work)
+
+
+def _locked(survey: Survey, item: Pod | Claim) -> list[Event]:
+    events = [each for each in survey.inventory.events_of(item) if _WORDING.search(each.message)]
+    latest = events[0].last_seen if events else None
+    return events if latest is None or survey.age(latest) < _STILL_CURRENT else []
+
+
+def _first(events: list[Event]) -> datetime | None:
+    return min(filter(None, (each.first_seen for each in events)), default=None)
+
+
+def _restarted_since(pod: Pod | None, moment: datetime | None) -> bool:
+    made = pod.metadata.creation_timestamp if pod else None
+    return bool(made and moment and made > moment)
+
+
+def _cloud_work(survey: Survey, chain: Chain) -> str | None:
+    for site in survey.sites(chain):
+        if site.hold is Hold.UNKNOWN:
+            return "it could not be read"
+        if site.hold in (Hold.ATTACHING, Hold.DETACHING, Hold.BUSY):
+            return f"the disk is {site.hold} on {site.label}"
+        if (vm := survey.vm(site.vm)) and vm.updating:
+            return f"{vm.ref.name} is being updated"
+    return None

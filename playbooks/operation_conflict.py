@@ -1,0 +1,117 @@
+"""The driver answers "An operation with the given Volume ID ... already exists".
+
+An earlier call outlived its caller and still holds a lock in one driver pod's memory: the node
+plugin's for a mount (a format, an fsck, a search for the device), the controller's otherwise.
+The controller manager and the driver both logging an attach is normal, and no race.
+
+1. Until --stuck-after, or while the cloud is still at work, wait.
+
+2. After that, restart that one pod, and see the workload start. This can cut a format or an
+   fsck short.
+
+No detach frees the lock, and the node itself is healthy.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from cloud.model import Ref
+from playbooks import driver_locks, evidence
+from playbooks.driver_locks import DriverLock
+from playbooks.findings import Advice, Code, Evidence, Finding, Severity, about
+from playbooks.steps.base import Step
+from playbooks.steps.driver import AwaitWorkload, FindLock, RestartDriver
+from playbooks.survey import Survey
+
+_NORMAL = (
+    "The controller manager and the driver both logging an attach is normal: one asks, the "
+    "other acts. No detach frees this lock."
+)
+
+
+def findings(survey: Survey) -> Iterator[Finding]:
+    for chain in survey.chains:
+        if lock := driver_locks.on_volume(survey, chain):
+            find, started = partial(_on_disk, chain.disk), partial(_disk_in_use, chain.disk)
+            fields = {**about(chain), "evidence": evidence.for_chain(survey, chain)}
+            yield _finding(survey, lock, chain.disk.name, find, started, fields)
+    for claim in survey.claims:
+        if lock := driver_locks.on_claim(survey, claim):
+            find, bound = partial(_on_claim, claim.key), partial(_is_bound, claim.key)
+            pods = frozenset(pod.key for pod in survey.inventory.pods_of(claim))
+            fields = {"pvc": claim.key, "explains": pods, "evidence": ()}
+            yield _finding(survey, lock, claim.key, find, bound, fields)
+
+
+def _finding(
+    survey: Survey,
+    lock: DriverLock,
+    subject: str,
+    find: FindLock,
+    works: Callable[[Survey], bool],
+    fields: dict[str, Any],
+) -> Finding:
+    holder, young = lock.holder, survey.is_young(lock.since, lock.dialect.name)
+    who = f"the {lock.role} {holder.key}" if holder else f"the CSI {lock.role}"
+    work = (
+        f"may still be at work: {lock.cloud_work}" if lock.cloud_work else "has nothing in progress"
+    )
+    steps: tuple[Step, ...] = ()
+    advice = _NORMAL
+    if young or lock.cloud_work:
+        text = "Wait for the earlier call to end, or to count as stuck; then look again."
+        steps = (AwaitWorkload(subject, text, partial(_no_more_reason_to_wait, find)),)
+    elif holder and holder.controller:
+        started = AwaitWorkload(subject, "Wait for the workload to start.", works)
+        steps = (RestartDriver(holder, find), started)
+    else:
+        advice += (
+            " The pod that holds it could not be told, or has no controller: restart it by hand."
+        )
+    log = (
+        ("-n", holder.namespace, "logs", holder.name, "--all-containers", "--tail=50")
+        if holder
+        else ()
+    )
+    fields["evidence"] = (
+        Evidence("driver", evidence.quoted(lock.message)),
+        Evidence(lock.dialect.source, f"the cloud {work}"),
+        *fields["evidence"],
+    )
+    return Finding(
+        code=Code.OPERATION_IN_PROGRESS,
+        severity=Severity.INFO if young else Severity.CRITICAL,
+        summary=f"{'In progress: ' * young}An earlier call has kept {subject} locked"
+        f"{survey.lasting(lock.since)}, in {who}",
+        node=lock.node,
+        advice=Advice(advice, (survey.kubectl(*log),) if log else ()),
+        steps=steps,
+        rules_out_detach=not lock.cloud_work,
+        **fields,
+    )
+
+
+def _on_disk(disk: Ref, survey: Survey) -> DriverLock | None:
+    chain = survey.inventory.chains.get(disk)
+    return driver_locks.on_volume(survey, chain) if chain else None
+
+
+def _on_claim(key: str, survey: Survey) -> DriverLock | None:
+    claim = survey.inventory.claims.get(key)
+    return driver_locks.on_claim(survey, claim) if claim else None
+
+
+def _no_more_reason_to_wait(find: FindLock, survey: Survey) -> bool:
+    lock = find(survey)
+    return lock is None or not (lock.cloud_work or survey.is_young(lock.since, lock.dialect.name))
+
+
+def _disk_in_use(disk: Ref, survey: Survey) -> bool:
+    chain = survey.inventory.chains.get(disk)
+    return chain is None or not (chain.waiters or any(each.deleting for each in chain.attachments))
+
+
+def _is_bound(key: str, survey: Survey) -> bool:
+    claim = survey.inventory.claims.get(key)
+    return claim is None or bool(claim.spec.volume_name)

@@ -1,0 +1,220 @@
+"""A small Resource Manager, written from the REST reference, for the real SDK to speak to."""
+
+import base64
+import json
+import re
+import time
+import uuid
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from runbooks.sandbox.api import Json, stamp
+from runbooks.sandbox.wire import Call, Fault, Reply, Request
+
+if TYPE_CHECKING:
+    from runbooks.sandbox.azure import Azure, Operation, VirtualMachine
+
+_RESOURCE = re.compile(
+    r"(?P<home>/subscriptions/[^/]+(?:/resourcegroups/[^/]+)?)/providers/microsoft\.compute/"
+    r"(?P<kind>virtualmachinescalesets/[^/]+/virtualmachines|virtualmachines|disks|snapshots)"
+    r"(?:/(?P<name>[^/]+)(?:/(?P<action>\w+))?)?"
+)
+_REFUSALS = {
+    Fault.FAIL: (500, "InternalServerError", "An internal error occurred."),
+    Fault.THROTTLE: (429, "TooManyRequests", "Too many requests have been received."),
+    Fault.DENY: (403, "AuthorizationFailed", "The client does not have authorization."),
+    Fault.EXPIRE: (401, "ExpiredAuthenticationToken", "The access token has expired."),
+}
+_STOP_TAKES = 0.5
+
+
+def _error(status: int, code: str, message: str) -> Reply:
+    headers = {"Retry-After": "1"} if status == 429 else {}
+    return Reply.json(status, {"error": {"code": code, "message": message}}, headers)
+
+
+def _token() -> Reply:
+    claims = base64.urlsafe_b64encode(b'{"upn": "oncall@sandbox.invalid"}').decode().rstrip("=")
+    token = {"access_token": f"e30.{claims}.", "expires_on": int(time.time()) + 3600}
+    return Reply.json(200, {**token, "resource": "sandbox", "token_type": "Bearer"})
+
+
+class ArmApi:
+    def __init__(self, cloud: "Azure") -> None:
+        self._cloud = cloud
+        self._operations: dict[str, Operation] = {}
+
+    def answer(self, request: Request) -> Reply | None:
+        url = urlsplit(request.path)
+        path, query = url.path.lower(), dict(parse_qsl(url.query))
+        if path == "/token":
+            return _token()
+        body = json.loads(request.body or b"{}")
+        call = Call(
+            "azure", "get permissions", request.method != "GET", {"id": path, **query, **body}
+        )
+        if path.startswith("/operations/"):
+            call.name = "get operation"
+        elif found := _RESOURCE.fullmatch(path):
+            # Named as the action that Azure's roles grant, less the provider.
+            kind = re.sub(r"/[^/]+/", "/", found["kind"])
+            verb = {"GET": "read" if found["name"] else "list", "DELETE": "delete"}
+            call.name = f"{kind}/{found['action'] or verb.get(request.method, 'write')}"
+
+        def serve() -> Reply:
+            with self._cloud.lock:
+                reply = self._serve(request, path, query, body)
+            reply.headers["x-ms-request-id"] = str(uuid.uuid4())
+            return reply
+
+        return self._cloud.wire.carry(call, serve, lambda fault: _error(*_REFUSALS[fault]))
+
+    def _serve(self, request: Request, path: str, query: dict[str, str], body: Json) -> Reply:
+        cloud = self._cloud
+        if operation := self._operations.get(path):
+            return Reply.json(200, {"status": operation.status, "error": operation.error})
+        if path.endswith("/providers/microsoft.authorization/permissions"):
+            return Reply.json(200, {"value": cloud.permissions})
+        found = _RESOURCE.fullmatch(path)
+        if found is None:
+            return _error(400, "InvalidResourceType", f"The stand-in does not know {path}.")
+        if not found["name"]:
+            return self._list(request, found["home"], found["kind"], query)
+        key = path.removesuffix(f"/{found['action']}")
+        if key in cloud.unreadable:
+            return _error(*_REFUSALS[Fault.DENY])
+        if request.method == "PUT" and found["kind"] in ("disks", "snapshots"):
+            return self._create(request, found["kind"], body)
+        if vm := cloud.vms.get(key):
+            if request.method == "GET":
+                return Reply.json(200, self._vm(vm, "$expand" in query))
+            return self._change_vm(request, vm, found["action"], body)
+        item = cloud.managed.get(key) or cloud.snapshots.get(key)
+        if request.method == "DELETE":
+            return self._delete(item)
+        if item and request.method == "PATCH":
+            item["tags"] = body["tags"]
+        if item:
+            return Reply.json(200, _disk(item))
+        return _error(404, "ResourceNotFound", f"The resource '{key}' was not found.")
+
+    def _list(self, request: Request, home: str, kind: str, query: dict[str, str]) -> Reply:
+        cloud, with_view = self._cloud, "$expand" in query or "statusOnly" in query
+        keys = [
+            key
+            for key in (*cloud.vms, *cloud.managed, *cloud.snapshots)
+            if key.startswith(f"{home}/") and f"/microsoft.compute/{kind}/" in key
+            if key not in cloud.unreadable  # silently, as Azure does
+        ]
+        start = int(query.get("$skiptoken", 0))
+        end = start + cloud.page_size
+        page: Json = {
+            "value": [
+                self._vm(cloud.vms[key], with_view)
+                if key in cloud.vms
+                else _disk(cloud.managed.get(key) or cloud.snapshots[key])
+                for key in keys[start:end]
+            ]
+        }
+        if end < len(keys):
+            base = f"https://{request.headers['host']}{urlsplit(request.path).path}"
+            page["nextLink"] = f"{base}?{urlencode({**query, '$skiptoken': end})}"
+        return Reply.json(200, page)
+
+    def _vm(self, vm: "VirtualMachine", with_view: bool) -> Json:
+        state = "Updating" if vm.operation else "Failed" if vm.failure else "Succeeded"
+        properties: Json = {
+            "vmId": vm.uid,
+            "provisioningState": state,
+            "osProfile": {"computerName": vm.hostname, "customData": "sandbox-password"},
+            "storageProfile": {"imageReference": {"id": "/elsewhere"}, "dataDisks": vm.entries},
+        }
+        if with_view:
+            provisioning = {"code": f"ProvisioningState/{state.lower()}", "time": vm.changed}
+            statuses = [{**provisioning, "message": vm.failure}, {"code": f"PowerState/{vm.power}"}]
+            properties["instanceView"] = {"statuses": statuses}
+        etag = {"etag": f'"{vm.version}"'} if self._cloud.gives_etags else {}
+        return {
+            "id": vm.id,
+            "location": "westeurope",
+            "zones": [vm.zone],
+            **etag,
+            "properties": properties,
+        }
+
+    def _change_vm(
+        self, request: Request, vm: "VirtualMachine", action: str | None, body: Json
+    ) -> Reply:
+        cloud = self._cloud
+        if action in ("poweroff", "start"):
+            vm.power = "starting" if action == "start" else "stopping"
+            done = cloud.begin(vm, _STOP_TAKES, lambda: cloud.set_running(vm.id, action == "start"))
+            return self._accepted(request, 202, done)
+        if request.headers.get("if-match", f'"{vm.version}"') != f'"{vm.version}"':
+            return _error(412, "PreconditionFailed", "The ETag does not match.")
+        storage = body.get("properties", {}).get("storageProfile", {})
+        if "imageReference" in storage:
+            return _error(403, "LinkedAuthorizationFailed", "No access to the linked subscription.")
+        sent = {e["managedDisk"]["id"].lower(): e for e in storage.get("dataDisks", vm.entries)}
+        for each in body.get("dataDisksToDetach", ()):
+            key = each["diskId"].lower()
+            sent[key] = {**sent[key], **each, "toBeDetached": True}
+        if missing := cloud.deleted_in(sent.values()):
+            return _error(404, "NotFound", missing)
+        # A disk left out of the list is detached too.
+        asked = {
+            e["managedDisk"]["id"]: sent.get(e["managedDisk"]["id"].lower()) for e in vm.entries
+        }
+        leaving = [disk for disk, entry in asked.items() if not entry or entry["toBeDetached"]]
+        forced = [disk for disk, entry in asked.items() if entry and entry.get("detachOption")]
+        if vm.operation and not forced:
+            return _error(409, "Conflict", "Another update of this VM is in progress.")
+        operation = cloud.begin_detach(vm, leaving, forced)
+        return self._accepted(request, 200, operation, self._vm(vm, False))
+
+    def _create(self, request: Request, kind: str, body: Json) -> Reply:
+        cloud, whole = self._cloud, urlsplit(request.path).path
+        origin = body["properties"]["creationData"]
+        source = (cloud.snapshots if kind == "disks" else cloud.managed).get(
+            origin["sourceResourceId"].lower()
+        )
+        store = cloud.managed if kind == "disks" else cloud.snapshots
+        if source is None:
+            return _error(404, "NotFound", "The source was not found.")
+        if whole.lower() not in store and kind == "disks":
+            cloud.put_disk(whole, body)
+        elif whole.lower() not in store:
+            cloud.watch_snapshot(source["id"])
+            origin["sourceUniqueId"] = source["properties"]["uniqueId"]
+            properties, habits = body["properties"], cloud.habits[source["id"]]
+            properties |= {"provisioningState": "Creating", "timeCreated": stamp(micro=True)}
+            store[whole.lower()] = {**body, "id": whole}
+            outcome = "Failed" if habits.snapshot_fails else "Succeeded"
+            cloud.later(habits.snapshot_takes, lambda: properties.update(provisioningState=outcome))
+        return Reply.json(200, _disk(store[whole.lower()]))
+
+    def _delete(self, disk: Json | None) -> Reply:
+        if disk is None:
+            return Reply(204)
+        # Only the disk's own view protects it: one that a VM merely lists is deleted.
+        if self._cloud.owners(disk["id"]):
+            return _error(409, "OperationNotAllowed", "The disk is attached to a VM.")
+        self._cloud.watch_delete(disk["id"])
+        self._cloud.remove_disk(disk["id"])
+        return Reply(200)
+
+    def _accepted(
+        self, request: Request, status: int, operation: "Operation", body: Json | None = None
+    ) -> Reply:
+        path = f"/operations/{uuid.uuid4()}"
+        self._operations[path] = operation
+        headers = {"Azure-AsyncOperation": f"https://{request.headers['host']}{path}"}
+        return Reply.json(status, body, headers) if body else Reply(status, b"", headers)
+
+
+def _disk(item: Json) -> Json:
+    shown = dict(item)
+    if owners := shown.pop("managedByExtended", None):
+        shared = item["properties"].get("maxShares", 1) > 1
+        shown |= {"managedBy": owners[0], **({"managedByExtended": owners} if shared else {})}
+    return shown

@@ -1,0 +1,305 @@
+"""Azure's VMs and disks, with their bad habits: a failed detach is never tried again."""
+
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from runbooks.sandbox.api import Json, stamp
+from runbooks.sandbox.arm_api import ArmApi
+from runbooks.sandbox.clouds import DAY, StandInCloud
+from runbooks.sandbox.wire import Reply, Request, Wire
+
+LOCATION = "westeurope"
+SUBSCRIPTION = "00000000-1111-2222-3333-444444444444"
+NODE_GROUP = "MC_prod_sandbox_westeurope"
+_SCALE_SET = "aks-pool-vmss"
+
+
+def compute_path(group: str = NODE_GROUP, subscription: str = SUBSCRIPTION) -> str:
+    return f"/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Compute"
+
+
+@dataclass
+class Operation:
+    status: str = "InProgress"
+    error: Json | None = None
+
+
+@dataclass
+class VirtualMachine:
+    id: str
+    owner_id: str  # as a disk's managedBy spells it
+    hostname: str
+    zone: str
+    uid: str = field(default_factory=lambda: str(uuid.uuid4()))
+    entries: list[Json] = field(default_factory=list)
+    power: str = "running"
+    failure: str = ""
+    version: int = 1
+    operation: Operation | None = None
+    changed: str = field(default_factory=stamp)
+
+    def entry(self, disk: str) -> Json | None:
+        return next((e for e in self.entries if disk_of(e).lower() == disk.lower()), None)
+
+
+def disk_of(entry: Json) -> str:
+    return str(entry["managedDisk"]["id"])
+
+
+class Azure(StandInCloud):
+    driver = "disk.csi.azure.com"
+    in_tree_plugin = "kubernetes.io/azure-disk"
+    driver_image = "mcr.microsoft.com/oss/kubernetes-csi/azuredisk-csi:v1.31.0"
+    driver_apps = ("csi-azuredisk-controller", "csi-azuredisk-node")
+    zones = (f"{LOCATION}-1", f"{LOCATION}-2")
+    lock_error = "An operation with the given Volume ID {} already exists"
+
+    def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
+        super().__init__(wire, is_named)
+        self.vm_kind = "uniform"  # or standalone, or flexible
+        self.scale_set = _SCALE_SET
+        self.disk_home = compute_path()
+        self.gives_etags = True
+        self.permissions: list[Json] = [{"actions": ["*"], "notActions": []}]
+        self.unreadable: set[str] = set()
+        # All by lower-case id.
+        self.vms: dict[str, VirtualMachine] = {}
+        self.managed: dict[str, Json] = {}
+        self.snapshots: dict[str, Json] = {}
+        self._made = 0
+        self._driver_asked: set[tuple[str, str]] = set()
+        self._api = ArmApi(self)
+
+    def answer(self, request: Request) -> Reply | None:
+        return self._api.answer(request)
+
+    def add_vm(self, hostname: str, zone: str | None = None) -> str:
+        self._made += 1
+        name = hostname if self.vm_kind == "standalone" else f"pool_{uuid.uuid4().hex[:8]}"
+        vm = owner = f"{compute_path()}/virtualMachines/{name}"
+        if self.vm_kind == "uniform":
+            base = f"{compute_path()}/virtualMachineScaleSets/{self.scale_set}/virtualMachines"
+            vm, owner = f"{base}/{self._made}", f"{base}/{self.scale_set}_{self._made}"
+        with self.lock:
+            self.vms[vm.lower()] = VirtualMachine(vm, owner, hostname, (zone or self.zones[0])[-1])
+        return vm
+
+    def add_disk(
+        self, tags: dict[str, str] | None = None, age: float = DAY, source: str | None = None
+    ) -> str:
+        disk = f"{self.disk_home}/disks/disk-{uuid.uuid4().hex[:12]}"
+        origin = (
+            {"createOption": "Copy", "sourceResourceId": source}
+            if source
+            else {"createOption": "Empty"}
+        )
+        key = f"{compute_path()}/diskEncryptionSets/sandbox"
+        properties = {
+            "creationData": origin,
+            "diskSizeGB": 100,
+            "diskIOPSReadWrite": 4000,
+            "diskMBpsReadWrite": 250,
+            "encryption": {"type": "EncryptionAtRestWithCustomerKey", "diskEncryptionSetId": key},
+        }
+        body = {"location": LOCATION, "zones": ["1"], "sku": {"name": "PremiumV2_LRS"}}
+        self.put_disk(disk, {**body, "tags": tags or {}, "properties": properties}, age)
+        return disk
+
+    def put_disk(self, disk: str, body: Json, age: float = 0) -> None:
+        born = {"uniqueId": str(uuid.uuid4()), "timeCreated": stamp(micro=True, ago=age)}
+        state = {"diskState": "Unattached", "provisioningState": "Succeeded"}
+        with self.lock:
+            self.managed[disk.lower()] = {
+                **body,
+                "id": disk,
+                "name": disk.rsplit("/", 1)[1],
+                "properties": {**body["properties"], **born, **state},
+            }
+
+    def tags_for(self, pv: str, claim: str, in_tree: bool = False) -> dict[str, str]:
+        namespace, name = claim.split("/")
+        return {
+            "created-by" if in_tree else "k8s-azure-created-by": "kubernetes-azure-dd",
+            "kubernetes.io-created-for-pv-name": pv,
+            "kubernetes.io-created-for-pvc-name": name,
+            "kubernetes.io-created-for-pvc-namespace": namespace,
+        }
+
+    def provider_id(self, vm: str) -> str:
+        return "azure://" + vm.replace(NODE_GROUP, NODE_GROUP.lower())
+
+    def node_labels(self) -> dict[str, str]:
+        return {"kubernetes.azure.com/cluster": NODE_GROUP}
+
+    def csi_node_id(self, hostname: str, vm: str) -> str:
+        return hostname
+
+    def in_tree_source(self, disk: str) -> Json:
+        return {
+            "azureDisk": {"diskName": disk.rsplit("/", 1)[1], "diskURI": disk, "kind": "Managed"}
+        }
+
+    def disks(self) -> list[str]:
+        return [disk["id"] for disk in self.managed.values()]
+
+    def describe(self, disk: str) -> Json:
+        found = self.managed[disk.lower()]
+        kept = ("diskSizeGB", "diskIOPSReadWrite", "diskMBpsReadWrite", "encryption")
+        settings = {name: found["properties"].get(name) for name in kept}
+        return {name: found[name] for name in ("location", "zones", "sku", "tags")} | settings
+
+    def snapshots_of(self, disk: str) -> dict[str, str]:
+        words = {"Succeeded": "completed", "Creating": "pending", "Failed": "error"}
+        return {
+            each["id"]: words[each["properties"]["provisioningState"]]
+            for each in list(self.snapshots.values())
+            if each["properties"]["creationData"]["sourceResourceId"].lower() == disk.lower()
+        }
+
+    def owners(self, disk: str) -> list[str]:
+        owners: list[str] = self.managed.get(disk.lower(), {}).get("managedByExtended", [])
+        return owners
+
+    def holders(self, disk: str) -> dict[str, str]:
+        found = {}
+        for vm in list(self.vms.values()):
+            if entry := vm.entry(disk):
+                arrived = "attached" if vm.owner_id in self.owners(disk) else "attaching"
+                found[vm.id] = "detaching" if entry["toBeDetached"] else arrived
+        return found
+
+    def list_only(self, disk: str, vm: str) -> None:
+        """The VM lists the disk, while the disk says Unattached."""
+        with self.lock:
+            machine = self.vms[vm.lower()]
+            lun = min(set(range(64)) - {each["lun"] for each in machine.entries})
+            entry = {"lun": lun, "name": disk.rsplit("/", 1)[1], "createOption": "Attach"}
+            entry |= {"caching": "None", "managedDisk": {"id": disk}, "toBeDetached": False}
+            machine.entries.append(entry)
+            machine.version += 1
+
+    def plug(self, disk: str, vm: str) -> None:
+        with self.lock:
+            self.list_only(disk, vm)
+            self._own(disk, [*self.owners(disk), self.vms[vm.lower()].owner_id])
+
+    def unplug(self, disk: str, vm: str) -> None:
+        with self.lock:
+            machine = self.vms[vm.lower()]
+            if entry := machine.entry(disk):
+                machine.entries.remove(entry)
+                machine.version += 1
+                self._own(disk, [each for each in self.owners(disk) if each != machine.owner_id])
+            self.mounted.discard((disk, vm))
+            self._driver_asked.discard((disk, vm))
+
+    def remove_disk(self, disk: str) -> None:
+        """A VM that lists it goes on listing it."""
+        with self.lock:
+            del self.managed[disk.lower()]
+
+    def begin(self, vm: VirtualMachine, takes: float, end: Callable[[], Json | None]) -> Operation:
+        """An update of the VM. A later one preempts it."""
+        if vm.operation:
+            vm.operation.status, vm.operation.error = "Canceled", {"code": "OperationPreempted"}
+        operation = vm.operation = Operation()
+        vm.version, vm.changed = vm.version + 1, stamp()
+
+        def finish() -> None:
+            if vm.operation is operation and vm.id.lower() in self.vms:
+                operation.error = end()
+                operation.status = "Failed" if operation.error else "Succeeded"
+                vm.failure = operation.error["message"] if operation.error else ""
+                vm.operation, vm.version, vm.changed = None, vm.version + 1, stamp()
+
+        self.later(takes, finish)
+        return operation
+
+    def begin_detach(
+        self, vm: VirtualMachine, disks: Iterable[str], forced: Iterable[str] = ()
+    ) -> Operation:
+        leaving, forced = list(disks), list(forced)
+        for disk in leaving:
+            self.watch_detach(disk, vm.id)
+            (vm.entry(disk) or {})["toBeDetached"] = True
+
+        def end() -> Json | None:
+            for disk in leaving:
+                habits = self.habits[disk]
+                if disk in forced or not (habits.needs_force or habits.detach_failures):
+                    self.unplug(disk, vm.id)
+                habits.detach_failures = max(0, habits.detach_failures - 1)
+            blocked = self._blocked(vm)
+            return {"code": "AttachDiskWhileBeingDetached", "message": blocked} if blocked else None
+
+        takes = (self.habits[disk].detach_takes for disk in leaving if disk not in forced)
+        return self.begin(vm, max(takes, default=0), end)
+
+    def deleted_in(self, entries: Iterable[Json]) -> str | None:
+        missing = (disk_of(each) for each in entries if disk_of(each).lower() not in self.managed)
+        return next((f"Disk {disk} is not found." for disk in missing), None)
+
+    def driver_attach(self, disk: str, vm: str) -> str | None:
+        machine, managed = self.vms.get(vm.lower()), self.managed.get(disk.lower())
+        if machine is None or managed is None:
+            return f"Volume not found, or instance not found: {disk}"
+        disk, holders = managed["id"], self.holders(disk)
+        if state := holders.get(vm):
+            return None if state == "attached" else f"timed out: the disk is still {state}"
+        if holders and managed["properties"].get("maxShares", 1) == 1:
+            return f"ConflictingUserInput: Disk '{disk}' is already owned by VM '{min(holders)}'."
+        if machine.zone not in managed["zones"]:
+            return f"BadRequest: Disk {disk} is not in the same zone as the VM."
+        if blocked := self._blocked(machine):
+            return f"AttachDiskWhileBeingDetached: {blocked}"
+        if error := self.deleted_in(machine.entries) or machine.failure:
+            return error
+        if self.habits[disk].attach_hangs:
+            self.habits[disk].attach_hangs = False
+            self.list_only(disk, vm)
+        else:
+            self.plug(disk, vm)
+        return self.driver_attach(disk, vm)
+
+    def driver_detach(self, disk: str, vm: str) -> str | None:
+        machine = self.vms.get(vm.lower())
+        if machine is None or not (entry := machine.entry(disk)):
+            return None
+        asked = (disk_of(entry), vm)
+        if not machine.operation and not entry["toBeDetached"] and asked not in self._driver_asked:
+            self._driver_asked.add(asked)
+            self.begin_detach(machine, asked[:1])
+        return f'Could not detach volume "{disk}": context deadline exceeded'
+
+    def is_running(self, vm: str) -> bool:
+        return vm.lower() in self.vms and self.vms[vm.lower()].power in ("running", "stopping")
+
+    def set_running(self, vm: str, running: bool) -> None:
+        with self.lock:
+            self.vms[vm.lower()].power = "running" if running else "stopped"
+            if not running:
+                self.forget_mounts(vm)
+
+    def destroy(self, vm: str) -> None:
+        with self.lock:
+            for entry in list(self.vms[vm.lower()].entries):
+                self.unplug(disk_of(entry), vm)
+            del self.vms[vm.lower()]
+
+    def _own(self, disk: str, owners: list[str]) -> None:
+        if managed := self.managed.get(disk.lower()):
+            managed["managedByExtended"] = owners
+            state = "Attached" if owners else "Unattached"
+            managed["properties"] |= {"diskState": state, "LastOwnershipUpdateTime": stamp(True)}
+
+    def _blocked(self, vm: VirtualMachine) -> str | None:
+        """Azure names the disk by a GUID that appears nowhere in the resource group's list."""
+        for entry in vm.entries:
+            if entry["toBeDetached"] and (managed := self.managed.get(disk_of(entry).lower())):
+                return (
+                    f"Cannot attach data disk '{managed['properties']['uniqueId']}' to VM "
+                    f"'{vm.hostname}' because the disk is currently being detached or the last "
+                    "detach operation failed."
+                )
+        return None

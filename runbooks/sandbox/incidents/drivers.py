@@ -1,0 +1,86 @@
+"""CSI drivers that hold their own locks."""
+
+from runbooks.sandbox.api import Json, key_of, stamp, until
+from runbooks.sandbox.incidents.catalogue import BOTH, Staged, incident
+from runbooks.sandbox.incidents.disks import CLAIM, NEW, OLD, POD, two_nodes, waiting_on
+from runbooks.sandbox.machines import Glimpse
+from runbooks.sandbox.world import Volume, World, workload_spec
+
+SIDECARS = "registry.k8s.io/sig-storage"
+
+
+def driver_pods(world: World) -> list[Json]:
+    pods = world.api.all("pods")
+    return [
+        pod
+        for pod in pods
+        if pod["metadata"].get("labels", {}).get("app") in world.cloud.driver_apps
+    ]
+
+
+def install_driver(world: World, provisioner: str = f"{SIDECARS}/csi-provisioner:v5.1.0") -> Json:
+    """Two controllers, and a plugin on each node. Returns the controller that leads."""
+    two_nodes(world)
+    api, (controller, plugin) = world.api, world.cloud.driver_apps
+    driver = {
+        "name": "driver",
+        "image": world.cloud.driver_image,
+        "args": ["--token=sandbox-password"],
+    }
+    sidecars = [
+        {"name": "csi-attacher", "image": f"{SIDECARS}/csi-attacher:v4.7.0"},
+        {"name": "csi-provisioner", "image": provisioner},
+    ]
+    spec = workload_spec({"app": controller}, {"containers": [driver, *sidecars], "nodeName": OLD})
+    api.create("deployments", f"kube-system/{controller}", spec={**spec, "replicas": 2})
+    spec = workload_spec({"app": plugin}, {"containers": [driver]})
+    api.create("daemonsets", f"kube-system/{plugin}", spec=spec)
+
+    def running() -> bool:
+        phases = [pod["status"]["phase"] for pod in driver_pods(world)]
+        return phases == ["Running"] * (2 + len(world.machines))
+
+    until(running, "the driver's pods")
+    leader = [pod for pod in driver_pods(world) if len(pod["spec"]["containers"]) > 1][-1]
+    name = world.cloud.driver.replace(".", "-")
+    lease = {"holderIdentity": leader["metadata"]["name"], "renewTime": stamp(micro=True)}
+    for election in (name, f"external-attacher-leader-{name}"):
+        api.create("leases", f"kube-system/{election}", spec=lease)
+    return leader
+
+
+def _lock(world: World, volume: Volume, habit: str, holder: Json) -> None:
+    """It lasts as long as that pod does."""
+    habits = world.cloud.habits[volume.disk]
+    error = f"rpc error: code = Aborted desc = {world.cloud.lock_error.format(volume.disk)}"
+
+    def forget(cluster: Glimpse) -> None:
+        if key_of(holder) not in map(key_of, cluster.pods):
+            setattr(habits, habit, None)
+
+    setattr(habits, habit, error)
+    world.actors.append(forget)
+    world.add_pod(POD, NEW, volume.mount)
+
+
+@incident("operation-in-progress", "restart-driver", BOTH)
+def mount_lock(world: World) -> Staged:
+    """A mount outlived its caller, and the node plugin answers "operation already exists"."""
+    install_driver(world)
+    volume = world.add_volume(CLAIM)
+    plugin = next(pod for pod in driver_pods(world) if pod["spec"]["nodeName"] == NEW)
+    _lock(world, volume, "mount_error", plugin)
+    until(
+        lambda: any("Aborted" in each["message"] for each in world.api.all("events")), "the error"
+    )
+    return waiting_on(volume)
+
+
+@incident("operation-in-progress", "restart-driver")
+def controller_lock(world: World) -> Staged:
+    """The CSI controller answers "operation already exists" to every attach."""
+    leader = install_driver(world)
+    volume = world.add_volume(CLAIM)
+    _lock(world, volume, "driver_error", leader)
+    world.await_error(NEW, "attachError")
+    return waiting_on(volume)

@@ -1,0 +1,89 @@
+"""Azure VMs that block their disks."""
+
+from runbooks.sandbox.api import until
+from runbooks.sandbox.azure import Azure
+from runbooks.sandbox.incidents.catalogue import Staged, incident
+from runbooks.sandbox.incidents.disks import CLAIM, NEW, OLD, POD, two_nodes, waiting_on
+from runbooks.sandbox.world import Volume, World
+
+AZURE = ("azure",)
+
+
+def azure_of(world: World) -> Azure:
+    assert isinstance(world.cloud, Azure)
+    return world.cloud
+
+
+def _await_failed_detaches(world: World, volumes: list[Volume], node: str) -> None:
+    cloud, vm = azure_of(world), world.vm(node)
+
+    def failed() -> bool:
+        with cloud.lock:
+            stuck = all(cloud.holders(each.disk).get(vm) == "detaching" for each in volumes)
+            return stuck and cloud.vms[vm.lower()].operation is None
+
+    until(failed, "the driver's detaches to fail")
+
+
+def strand(world: World, count: int) -> Staged:
+    """The driver's one try at each detach fails. One more disk stays in use on that VM."""
+    two_nodes(world)
+    volumes = [world.add_volume(f"data-{index}") for index in range(count)]
+    world.add_pod("bystander", OLD, world.add_volume("bystander").mount)
+    for index, volume in enumerate(volumes):
+        world.add_pod(f"old-{index}", OLD, volume.mount)
+        world.cloud.habits[volume.disk].detach_failures = 1
+    for name in ("bystander", *(f"old-{index}" for index in range(count))):
+        world.await_running(name, OLD)
+    for index, volume in enumerate(volumes):
+        world.delete_pod(f"old-{index}")
+        world.add_pod(f"new-{index}", NEW, volume.mount)
+    _await_failed_detaches(world, volumes, OLD)
+    return Staged(["node", OLD], volumes, {f"new-{index}": NEW for index in range(count)})
+
+
+@incident("stuck-attachment", clouds=AZURE)
+def eight_disks(world: World) -> Staged:
+    """Eight disks left a scale-set instance at once; the detaches failed and were never retried."""
+    return strand(world, 8)
+
+
+def _wait_on_new_node(world: World) -> Staged:
+    volume = world.add_volume(CLAIM)
+    world.add_pod(POD, NEW, volume.mount)
+    world.await_error(NEW, "attachError", volume)
+    return waiting_on(volume)
+
+
+@incident("vm-failed", clouds=AZURE)
+def deleted_disks(world: World) -> Staged:
+    """A VM's model lists two deleted disks, so every attach to it fails."""
+    two_nodes(world)
+    for _ in range(2):
+        disk = world.cloud.add_disk()
+        world.cloud.plug(disk, world.vm(NEW))
+        world.cloud.remove_disk(disk)
+    return _wait_on_new_node(world)
+
+
+@incident("vm-failed", clouds=AZURE)
+def failed_vm(world: World) -> Staged:
+    """A VM is in a failed state, and takes no new disk."""
+    two_nodes(world)
+    azure_of(world).vms[world.vm(NEW).lower()].failure = "An internal execution error occurred."
+    return _wait_on_new_node(world)
+
+
+@incident("vm-failed", clouds=AZURE)
+def blocked_by_another_disk(world: World) -> Staged:
+    """AttachDiskWhileBeingDetached loops, naming another claim's disk by a bare GUID."""
+    two_nodes(world)
+    other = world.add_volume("other")
+    world.add_pod("other", NEW, other.mount)
+    world.await_running("other", NEW)
+    world.cloud.habits[other.disk].detach_failures = 1
+    world.delete_pod("other")
+    _await_failed_detaches(world, [other], NEW)
+    staged = _wait_on_new_node(world)
+    staged.spare = other.disk
+    return staged

@@ -42,3 +42,7 @@ def disk_tags(snapshot: Snapshot) -> dict[str, str]:
     ours = (FORMAT_TAG, RUN_TAG, DELETED_BY_TAG, _SETTINGS_TAG.format(""))
     kept = {name: value for name, value in snapshot.tags.items() if not name.startswith(ours)}
     return {**kept, RESTORED_TAG: snapshot.id.rsplit("/", 1)[-1]}
+
+
+def runs_of(snapshot: Snapshot) -> set[str]:
+    return {snapshot.tags[tag] for tag in (RUN_TAG, DELETED_BY_TAG) if tag in snapshot.tags}

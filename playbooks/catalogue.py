@@ -4,7 +4,14 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from types import ModuleType
 
-from playbooks import look_alikes, operation_conflict, stuck_disk, vm_failed
+from playbooks import (
+    double_provisioner,
+    duplicate_volume,
+    look_alikes,
+    operation_conflict,
+    stuck_disk,
+    vm_failed,
+)
 from playbooks.findings import Code, Finding
 from playbooks.survey import Survey
 
@@ -13,6 +20,7 @@ from playbooks.survey import Survey
 class Playbook:
     name: str
     modules: tuple[ModuleType, ...]  # each has `findings`, and its runbook as its docstring
+    notes: Callable[[Survey], Iterable[str]] = lambda survey: ()
 
     @property
     def text(self) -> str:
@@ -28,6 +36,9 @@ PLAYBOOKS = {
     for each in (
         Playbook("stuck-disk", (stuck_disk, vm_failed)),
         Playbook("operation-conflict", (operation_conflict,)),
+        Playbook(
+            "duplicate-volume", (duplicate_volume, double_provisioner), duplicate_volume.notes
+        ),
         Playbook("look-alikes", (look_alikes,)),
     )
 }
@@ -47,3 +58,7 @@ def diagnose(survey: Survey, only: Collection[str] = ()) -> list[Finding]:
     ]
     chosen = [each for each in found if not only or each.playbook in only]
     return sorted(chosen, key=lambda each: (-each.severity.rank, each.pvc or "", each.summary))
+
+
+def notes(survey: Survey, only: Collection[str] = ()) -> list[str]:
+    return [note for name in only or PLAYBOOKS for note in PLAYBOOKS[name].notes(survey)]

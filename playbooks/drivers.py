@@ -45,3 +45,13 @@ def leading_controller(survey: Survey, dialect: Dialect, provisioning: bool) -> 
         if holder and (holder.endswith(pod.name) or holder == pod.node):
             return pod
     return pods[0] if len(pods) == 1 else None
+
+
+def workload_of(pod: Pod) -> str:
+    """As kubectl names it."""
+    owner = pod.controller
+    if owner is None:
+        return f"pod/{pod.name}"
+    if owner.kind == "ReplicaSet":
+        return f"deployment/{owner.name.rpartition('-')[0]}"
+    return f"{owner.kind.lower()}/{owner.name}"

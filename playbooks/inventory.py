@@ -114,6 +114,16 @@ class Inventory:
         return claim.metadata.annotations.provisioner or next((e.provisioner for e in named), "")
 
     @cached_property
+    def awaited(self) -> dict[str, str]:
+        """Claims, by the name that their PV has or will have."""
+        return {
+            name: claim.key
+            for claim in self.claims.values()
+            for name in (f"pvc-{claim.uid}", claim.spec.volume_name)
+            if name == claim.spec.volume_name or not claim.spec.volume_name
+        }
+
+    @cached_property
     def driver_pods(self) -> dict[str, list[Pod]]:
         """By cloud."""
         return {

@@ -20,6 +20,7 @@ USE_SOURCES = frozenset(
     {"persistentvolumeclaims", "persistentvolumes", "pods", "volumeattachments", "nodes"}
 )
 _HEARTBEAT_LAPSE = 40
+_AKS_GROUP = "kubernetes.azure.com/cluster"
 _NOT_READ = CloudView()
 
 
@@ -133,6 +134,13 @@ class Survey:
         """By the disk's word or by a VM's."""
         disk = self.disk(ref)
         return list(dict.fromkeys([*(disk.links if disk else ()), *self._listers.get(ref, ())]))
+
+    @cached_property
+    def cluster_names(self) -> frozenset[str]:
+        """What this cluster is called in its VMs' tags; on AKS, its node resource group."""
+        vms = filter(None, map(self.vm, self.inventory.vm_of.values()))
+        groups = (node.metadata.labels.get(_AKS_GROUP, "").lower() for node in self.cluster.nodes)
+        return frozenset(filter(None, groups)).union(*(vm.clusters for vm in vms))
 
     @cached_property
     def _listers(self) -> dict[Ref, list[Ref]]:

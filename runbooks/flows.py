@@ -1,6 +1,7 @@
 """`diagnose` and `fix`."""
 
 from playbooks.catalogue import diagnose as every_finding
+from playbooks.catalogue import notes
 from playbooks.findings import Code, Severity
 from playbooks.survey import Survey
 from playbooks.target import Target
@@ -38,6 +39,7 @@ def look(gatherer: Gatherer) -> Survey:
 def report_on(session: Session, survey: Survey) -> None:
     jobs = [Job.plan(finding, survey) for finding in session.diagnose(survey)]
     session.report.diagnosed(survey, jobs)
+    session.report.notes += notes(survey, session.playbooks)
 
 
 def diagnose(session: Session, target: Target) -> None:
@@ -51,4 +53,5 @@ def diagnose(session: Session, target: Target) -> None:
 def fix(session: Session, target: Target) -> None:
     gatherer = session.gatherer(target)
     survey = gatherer.first()
+    session.report.notes += notes(survey, session.playbooks)
     session.repair().run(gatherer, survey, session.diagnose, session.limits.max_volumes)

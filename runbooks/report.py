@@ -21,6 +21,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     error: Problem | None = None
     dry_run: bool = False
+    all_clear: str | None = None  # the verdict with no findings, where the usual one misleads
 
     def diagnosed(self, survey: Survey, jobs: list[Job]) -> None:
         self.survey, self.context = survey, survey.cluster.context
@@ -67,6 +68,7 @@ def finding_document(job: Job) -> dict[str, Any]:
         "node": finding.node,
         "evidence": [asdict(each) for each in finding.evidence],
         "advice": str(finding.advice) if finding.advice else None,
+        "table": finding.table,
         "resolved": job.resolved,
         "steps": [_step_document(task) for task in job.tasks],
     }

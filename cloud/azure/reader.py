@@ -41,7 +41,9 @@ class Reader:
         vms = {*wanted.vms, *wanted.cluster_vms}
         disks = {*wanted.disks, *wanted.loose_disks}
         machines = _places(vms, lambda a: (a.group_id, a.instance and a.name))
-        each([*self._disk_lists(disks | vms), *(partial(self._list_vms, a) for a in machines)])
+        lists = self._disk_lists(disks | vms)
+        lists += [partial(self._list_vms, a) for a in machines]
+        each(lists)
         self._add_power()
         # A list silently leaves out what the caller may not read. Only a GET tells that from gone.
         each([partial(self._get_vm, vm) for vm in vms if self._lacks(vm)])
@@ -70,9 +72,11 @@ class Reader:
         if not proven and not reading.unread:
             reading.unread = ["none of the cluster's VMs or disks is found: check the Azure cloud."]
         if wanted.snapshots:
-            lists = each([partial(self._list_snapshots, a) for a in self._listed_groups.values()])
+            snapshots = each(
+                [partial(self._list_snapshots, a) for a in self._listed_groups.values()]
+            )
             reading.snapshots = [
-                s for found in lists for s in found if FORMAT_TAG in s.get("tags", ())
+                s for found in snapshots for s in found if FORMAT_TAG in s.get("tags", ())
             ]
         return reading
 

@@ -6,7 +6,7 @@ Rules 9, 11 and 12 (the audit record, observed success, the lock) are the runner
 from dataclasses import dataclass
 
 from playbooks.policy import Permission
-from playbooks.safety import detaching, knowing
+from playbooks.safety import deleting, detaching, knowing
 from playbooks.safety.verdicts import Moment, Needs, NotYet, Refusal, Rule
 from playbooks.steps.base import Step
 
@@ -17,6 +17,10 @@ RULES: tuple[Rule, ...] = (
     detaching.only_our_data_disks,
     detaching.gentle_before_hard,
     detaching.attachment_stays_until_detached,
+    deleting.only_unused_duplicates_and_orphans,
+    deleting.snapshot_before_delete,
+    deleting.restore_overwrites_nothing,
+    deleting.start_brings_back_no_writer,
     knowing.unread_is_unknown,
     knowing.absence_needs_two_reads,
     knowing.same_machine_as_planned,

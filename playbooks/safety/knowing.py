@@ -1,5 +1,6 @@
 """Rules 7 and 8: a step rests only on what was read, and on the machine it was planned for."""
 
+from cloud.dialects import DIALECTS
 from cloud.model import Hold, Power
 from playbooks.lost_disk import suspects
 from playbooks.safety.detaching import site_pulled_from
@@ -8,6 +9,7 @@ from playbooks.steps.base import Step
 from playbooks.steps.cluster import DeletePod, ForceDeletePod, NodeStep, RemoveAttachment
 from playbooks.steps.machines import VmStep
 from playbooks.steps.vm_repairs import DropDeletedDisks
+from playbooks.steps.volumes import DeleteDisk, TowardsDeletion
 from playbooks.survey import USE_SOURCES, Survey
 from playbooks.text import listing
 
@@ -32,6 +34,8 @@ def _unknown(step: Step, fresh: Survey) -> str | None:
     for disk in step.reads:
         if fresh.disk(disk) is None and not fresh.is_gone(disk):
             return disk.name
+    if isinstance(step, TowardsDeletion) and (blind := _unread_lister(step, fresh)):
+        return blind
     for vm in step.reads_vms:
         if fresh.view(vm).power(vm) is Power.UNKNOWN:
             return f"the state of {vm.name}"
@@ -40,6 +44,17 @@ def _unknown(step: Step, fresh: Survey) -> str | None:
     if isinstance(step, RemoveAttachment) and step.disk is None:
         return f"the VM of {step.where}" if suspects(fresh, step.attachment) is None else None
     return None
+
+
+def _unread_lister(step: TowardsDeletion, fresh: Survey) -> str | None:
+    """Where a disk can say Unattached while a VM lists it, every node's VM must be known."""
+    if not fresh.view(step.ref).proven:
+        return "the cluster's own account"
+    vms = fresh.inventory.vm_of.values() if DIALECTS[step.cloud].whole_vm_updates else ()
+    unread = (
+        vm for vm in vms if vm.cloud == step.cloud and not (fresh.vm(vm) or fresh.is_gone(vm))
+    )
+    return next((vm.name for vm in unread), None)
 
 
 def absence_needs_two_reads(step: Step, moment: Moment) -> Verdict:
@@ -51,6 +66,8 @@ def absence_needs_two_reads(step: Step, moment: Moment) -> Verdict:
 
 def _absent(step: Step, survey: Survey) -> bool:
     """Whether the step rests on a disk being absent, and this survey shows it so."""
+    if isinstance(step, DeleteDisk):
+        return survey.disk(step.ref) is not None and not survey.holders(step.ref)
     if isinstance(step, DropDeletedDisks):
         return all(map(survey.is_gone, step.disks))
     if isinstance(step, RemoveAttachment) and step.disk is None:

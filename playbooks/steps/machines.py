@@ -171,6 +171,21 @@ class StopInstance(VmStep):
 
     def aftercare(self, survey: Survey) -> str | None:
         return (
-            f"{self.name} ({self.where}) is left stopped. Replace it, or start it again with: "
-            f"volmedic undo {survey.policy.run}"
+            f"{self.name} ({self.where}) is left stopped. Replace it, or start it again: "
+            f"`volmedic undo {survey.policy.run}`"
         )
+
+
+@dataclass(frozen=True)
+class StartInstance(VmStep):
+    action = "start-instance"
+    verb = Verb.START
+
+    def progress(self, survey: Survey) -> Progress:
+        power = survey.view(self.vm).power(self.vm)
+        return done_if(
+            power is Power.RUNNING, Progress.PENDING if power is Power.STOPPING else Progress.DUE
+        )
+
+    def describe(self, survey: Survey) -> str:
+        return f"Start {self.name} ({self.where}) again."

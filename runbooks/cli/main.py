@@ -42,6 +42,7 @@ def start(
 for _command, _examples in (
     (volumes.diagnose, ("diagnose", "diagnose pvc data-postgres-0 -n db -o json")),
     (volumes.fix, ("fix pod postgres-0 -n db", "fix node node-a --yes --allow evict")),
+    (volumes.undo, ("undo 20260114T031502Z-7c1e --dry-run",)),
     (demo.demo, ("demo --yes", "demo --list", "demo dead-node --shell")),
 ):
     app.command(_command.__name__, epilog=examples(*_examples))(wired(_command))

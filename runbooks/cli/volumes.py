@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from runbooks.cli.audit import RunId
 from runbooks.cli.options import Connect, Diagnose, Fix, Write
 from runbooks.terminal import Terminal
 
@@ -45,3 +46,11 @@ def fix(
     chosen = parse_target(target or (), connect.namespace)
     session = Session(terminal, connect, checks, write, limits)
     return session.carry_out(lambda run: flows.fix(run, chosen))
+
+
+def undo(run: RunId, write: Write, connect: Connect, terminal: Terminal) -> int:
+    """Reverse what can be reversed of a run, and say what cannot."""
+    from runbooks.session import Session
+    from runbooks.undo import undo as reverse
+
+    return Session(terminal, connect, write=write).carry_out(lambda session: reverse(session, run))

@@ -1,6 +1,7 @@
 """Reads from each cloud what the cluster's side of a survey calls for."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from cloud.dialects import DIALECTS, dialect_for
 from cloud.model import Ref
@@ -11,12 +12,28 @@ from playbooks.target import Kind
 from runbooks.connections import Connections
 
 
+@dataclass
+class Extras:
+    """What to read besides the target's own disks and VMs."""
+
+    disks: Sequence[Ref] = ()
+    vms: Sequence[Ref] = ()
+    snapshots: bool = False
+
+    def and_for(self, steps: Sequence[Step]) -> "Extras":
+        return Extras(
+            [*self.disks, *(disk for step in steps for disk in step.reads)],
+            [*self.vms, *(vm for step in steps for vm in step.reads_vms)],
+            self.snapshots or any(step.reads_snapshots for step in steps),
+        )
+
+
 def read_clouds(
-    connections: Connections, outline: Survey, steps: Sequence[Step], snapshots: bool
+    connections: Connections, outline: Survey, extras: Extras
 ) -> tuple[list[Reading], list[Gap]]:
     readings, gaps = [], []
     for cloud in DIALECTS:
-        if wanted := _wanted(cloud, outline, steps, snapshots):
+        if wanted := _wanted(cloud, outline, extras):
             try:
                 readings.append(connections.provider(cloud, _zones(outline)).read(wanted))
             except CloudError as error:
@@ -30,14 +47,14 @@ def _zones(outline: Survey) -> tuple[str, ...]:
     return tuple(filter(None, zones + [chain.disk.zone for chain in outline.chains]))
 
 
-def _wanted(cloud: str, outline: Survey, steps: Sequence[Step], snapshots: bool) -> Wanted | None:
+def _wanted(cloud: str, outline: Survey, extras: Extras) -> Wanted | None:
     def here(refs: Iterable[Ref | None]) -> frozenset[Ref]:
         return frozenset(ref for ref in refs if ref and ref.cloud == cloud)
 
     inventory, kind = outline.inventory, outline.target.kind
     chains = [chain for chain in outline.chains if chain.disk.cloud == cloud]
-    loose = here([outline.target_disk, *(disk for step in steps for disk in step.reads)])
-    vms = here([*outline.vms, *(vm for step in steps for vm in step.reads_vms)])
+    loose = here([outline.target_disk, *extras.disks])
+    vms = here([*outline.vms, *extras.vms])
     lost = any(
         dialect_for(each.spec.attacher) is DIALECTS[cloud]
         for each in outline.attachments_without_pv
@@ -50,15 +67,17 @@ def _wanted(cloud: str, outline: Survey, steps: Sequence[Step], snapshots: bool)
     ]
     if not (chains or loose or vms or lost or unmade):
         return None
+    # A disk that is named by its id may be the twin of any PV's.
+    scan = kind is Kind.CLUSTER or (kind is Kind.DISK and not chains)
+    named = (chain for chain in inventory.chains.values() if chain.named) if scan else chains
     nodes = sorted(inventory.vm_of, key=lambda name: not outline.responsive(name))
     return Wanted(
-        disks=frozenset(chain.disk for chain in chains),
+        disks=here(chain.disk for chain in named),
         loose_disks=loose,
         vms=vms,
         cluster_vms=tuple(vm for n in nodes if (vm := inventory.vm_of[n]).cloud == cloud),
         made_for=frozenset([*unmade, *(pv.name for chain in chains for pv in chain.pvs)]),
         disks_of_vms=lost or kind is Kind.NODE,
-        # A disk named by id may be a twin of any PV's.
-        everything=kind is Kind.CLUSTER or (kind is Kind.DISK and not chains),
-        snapshots=snapshots or any(step.reads_snapshots for step in steps),
+        everything=scan,
+        snapshots=extras.snapshots,
     )

@@ -14,7 +14,7 @@ from playbooks.steps.base import Step
 from playbooks.survey import Gap, Survey
 from playbooks.target import Kind, Target
 from runbooks.connections import Connections
-from runbooks.gather.clouds import read_clouds
+from runbooks.gather.clouds import Extras, read_clouds
 from runbooks.gather.cluster import ClusterReader
 from runbooks.gather.targets import check_target, scope_notes
 
@@ -36,7 +36,7 @@ class Gatherer:
         self.connections = connections
         self.target = target
         self.policy = policy
-        self.with_snapshots = False
+        self.extras = Extras()
         self.readings: list[Reading] = []  # of the last look
         self._reader = ClusterReader(connections.client, connections.calls, self._warm_up)
 
@@ -68,7 +68,7 @@ class Gatherer:
     def _join(self, cluster: Cluster, gaps: list[Gap], steps: Sequence[Step]) -> Survey:
         outline = Survey(Inventory(cluster), self.target, self.policy)
         self.readings, cloud_gaps = read_clouds(
-            self.connections, outline, steps, self.with_snapshots
+            self.connections, outline, self.extras.and_for(steps)
         )
         return with_readings(outline, self.readings, gaps + cloud_gaps)
 

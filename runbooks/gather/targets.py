@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from cloud.dialects import dialect_for
 from k8s.model import PersistentVolume
 from playbooks.inventory import disk_of
+from playbooks.ownership import Kin, kinship
 from playbooks.survey import Survey
 from playbooks.target import Kind
 from playbooks.text import count, listing, shell
@@ -23,6 +24,12 @@ def check_target(survey: Survey) -> None:
     target = survey.target
     if (disk := survey.target_disk) and survey.is_gone(disk) and not survey.chains:
         raise Problem(f"{disk.id} does not exist, and nothing here names it", "Check the id.")
+    spare = survey.disk(disk) if disk and survey.knows_use and not survey.chains else None
+    if spare and (found := kinship(survey, spare)).kin is Kin.NEITHER:
+        raise Problem(
+            f"nothing here names {spare.ref.name}, and it is no duplicate or orphan: {found.why}",
+            "volmedic leaves such a disk alone. Check the id and --context.",
+        )
     if _RESOURCES.get(target.kind) not in survey.cluster.covered:
         return
     known = _names(survey)

@@ -50,7 +50,7 @@ def verdict(report: Report) -> str | None:
     if not report.jobs:
         volumes = len(report.survey.chains)
         checked = f": {count(volumes, 'volume')} checked" if volumes else ""
-        return f"Nothing wrong with {report.survey.target}{checked}."
+        return report.all_clear or f"Nothing wrong with {report.survey.target}{checked}."
     if not standing:
         return f"Resolved: {count(len(report.jobs), 'finding')}, as a fresh look confirms."
     changed = any(task.attempts for job in report.jobs for task in job.tasks)
@@ -127,6 +127,11 @@ def _footer(report: Report) -> Iterator[Line]:
     yield from (
         Line(f"{g.source}: {g.reason}", "UNCHECKED  ", "", "bold yellow") for g in report.gaps
     )
-    yield from (Line(note, "Note: ", "", "dim") for note in dict.fromkeys(report.notes))
+    for note in dict.fromkeys(report.notes):
+        text, command = (
+            note.rsplit("`", 2)[:2] if note.endswith("`") and ": `" in note else (note, "")
+        )
+        yield Line(text, "Note: ", "", "dim")
+        yield from [command_line(command, 6)] if command else ()
     if line := verdict(report):
         yield Line(line, style="bold")

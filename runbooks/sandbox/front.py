@@ -3,7 +3,7 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
-from runbooks.sandbox.api import Api
+from runbooks.sandbox.api import Api, Json
 from runbooks.sandbox.wire import Call, Fault, Reply, Request, Wire
 
 _PATH = re.compile(
@@ -23,6 +23,11 @@ class Front:
     def __init__(self, api: Api, wire: Wire) -> None:
         self._api = api
         self._wire = wire
+        self.reset()
+
+    def reset(self) -> None:
+        self.page_size: int | None = None  # to make short lists come in pages
+        self.configz: dict[str, Json] = {}  # by node
 
     def __call__(self, request: Request) -> Reply | None:
         url = urlsplit(request.path)
@@ -39,14 +44,26 @@ class Front:
     def _forward(self, request: Request, call: Call) -> Reply:
         passed = ("authorization", "accept", "content-type", "user-agent")
         watching = "watch" in call.detail
+        path = (
+            re.sub(r"(?<=limit=)\d+", str(self.page_size), request.path)
+            if self.page_size
+            else request.path
+        )
         reply = self._api.pool.request(
             request.method,
-            self._api.url + request.path,
+            self._api.url + path,
             body=request.body or None,
             headers={name: request.headers[name] for name in passed if name in request.headers},
             preload_content=not watching,
             timeout=None if watching else 60,
         )
+        # The API server authorises the call, and then will not dial a kubelet on loopback.
+        if (
+            call.name.endswith("/configz")
+            and reply.status != 403
+            and call.detail["name"] in self.configz
+        ):
+            return Reply.json(200, self.configz[call.detail["name"]])
         kept = {n: reply.headers[n] for n in ("Content-Type", "Audit-Id") if n in reply.headers}
         return Reply(reply.status, reply.stream() if watching else reply.data, kept)
 

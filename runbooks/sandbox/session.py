@@ -72,8 +72,9 @@ class Sandbox:
         self.plane.start(self._controllers)
         self.api = self.plane.api
         self.api.create("namespaces", NAMESPACE)
-        self.front = Server(Front(self.api, self.wire), self.plane.identity)
-        self._cleanup.callback(self.front.stop)
+        self.front = Front(self.api, self.wire)
+        self._cluster = Server(self.front, self.plane.identity)
+        self._cleanup.callback(self._cluster.stop)
         self._cloud = Server(self._answer_for_cloud, self.plane.identity)
         self._cleanup.callback(self._cloud.stop)
         if self._controllers:
@@ -85,6 +86,7 @@ class Sandbox:
     def new_world(self, cloud: str) -> World:
         """An empty cluster on a fresh cloud."""
         self.wire.reset()
+        self.front.reset()
         if self.world:
             self._clear(self.world)
         self.world = World(self.api, CLOUDS[cloud](self.wire, self._is_named))
@@ -93,7 +95,7 @@ class Sandbox:
     def environment(self, user: str = "oncall") -> dict[str, str]:
         """All that a program gets: nothing in it leads to the user's own clusters or clouds."""
         certificate = str(self.plane.identity.certificate)
-        kubeconfig = self.plane.write_kubeconfig(user, self.front.url, user)
+        kubeconfig = self.plane.write_kubeconfig(user, self._cluster.url, user)
         config = json.loads(kubeconfig.read_text())
         config["contexts"][0]["context"]["namespace"] = NAMESPACE
         kubeconfig.write_text(json.dumps(config))

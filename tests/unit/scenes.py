@@ -123,6 +123,18 @@ class Scene:
         }
         return self.add("pods", pod)
 
+    def driver_pod(self, image="csi-attacher:v4", ready=True):
+        owner = {"kind": "ReplicaSet", "name": "ebs-csi-controller-5d8f", "controller": True}
+        labels = {"app": "ebs-csi-controller"}
+        pod = {
+            "metadata": metadata(
+                "ebs-csi-controller-5d8f-x", "kube-system", labels=labels, ownerReferences=[owner]
+            ),
+            "spec": {"nodeName": "a", "containers": [{"name": "sidecar", "image": image}]},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]},
+        }
+        return self.add("pods", pod)
+
     def in_use(self, node, entry=f"kubernetes.io/csi/{DRIVER}^{DISK}"):
         self.nodes[node]["status"]["volumesInUse"].append(entry)
         return self

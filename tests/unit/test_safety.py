@@ -6,6 +6,7 @@ import pytest
 
 from playbooks.safety import judge
 from playbooks.safety.verdicts import Moment
+from playbooks.steps.machines import StartInstance
 from tests.unit.scenes import DISK, VMS, Scene
 
 
@@ -89,6 +90,14 @@ def test_rule_2_only_unready_workers_are_stopped():
     scene.nodes["a"]["spec"]["taints"] = [{"key": "node-role.kubernetes.io/master"}]
     assert broken(step, scene) == {2}
     scene.objects["nodes"].pop(0)
+    assert broken(step, scene) == {2}
+
+
+def test_rule_2_a_vm_is_not_started_with_a_disk_that_has_moved_on():
+    scene = Scene().hold("a").unready("a")
+    step = StartInstance(scene.step("stop-instance").place)
+    assert broken(step, scene.power("a", "stopped")) == set()
+    scene.pod("b")
     assert broken(step, scene) == {2}
 
 

@@ -1,0 +1,136 @@
+"""Two disks were made for one PV, or a disk has outlived its PV.
+
+A duplicate is tagged for a PV here that is named after its claim's uid and names another disk.
+It was made within ten minutes of that disk, from the same source, and has no tag of another
+cluster or of a backup tool. Only the PV says which twin is bound: an unattached disk may be a
+scaled-down StatefulSet's.
+
+An orphan is tagged for a PV that does not exist here, with no claim waiting for it. Tags do not
+record Retain, so it may be someone's kept data: it is deleted only when named by its id.
+
+1. Keep any disk that a PV or pod names, that a VM holds or lists, that is younger than
+   --min-age, or that is tagged volmedic-protect.
+
+2. Snapshot it, and see the snapshot complete.
+
+3. Read every PV and pod again, then delete it. `volmedic undo RUN` brings it back.
+"""
+
+from collections.abc import Iterator
+
+from cloud.dialects import DIALECTS
+from cloud.model import Disk
+from playbooks.findings import Advice, Code, Evidence, Finding, Severity
+from playbooks.ownership import Kin, Kinship, kinship, reason_to_keep
+from playbooks.steps.base import Step
+from playbooks.steps.volumes import DeleteDisk, TagSnapshot, TakeSnapshot
+from playbooks.survey import Survey
+from playbooks.target import Kind
+from playbooks.text import count, listing, shell
+
+
+def findings(survey: Survey) -> Iterator[Finding]:
+    for disk, found in _candidates(survey):
+        if found.kin is Kin.DUPLICATE:
+            yield _duplicate(survey, disk, found)
+        elif found.kin is not Kin.NEITHER and not _probably_anothers(survey, disk, found):
+            yield _orphan(survey, disk, found)
+
+
+def notes(survey: Survey) -> Iterator[str]:
+    freed, anothers = [], 0
+    for disk, found in _candidates(survey):
+        if found.kin is Kin.DUPLICATE and not reason_to_keep(survey, disk):
+            freed.append(disk.size_gib)
+        elif _probably_anothers(survey, disk, found):
+            anothers += 1
+        elif found.kin is Kin.NEITHER:
+            yield f"{disk.ref.name} looks spare, and is kept: {found.why}."
+    if anothers:
+        yield (
+            f"Kept, and not listed: {count(anothers, 'disk')} made for PVs that are not here, "
+            "tagged for another cluster or in use outside this one."
+        )
+    if freed:
+        yield f"Deleting {count(len(freed), 'duplicate')} frees {sum(freed)} GiB in all."
+
+
+def _candidates(survey: Survey) -> Iterator[tuple[Disk, Kinship]]:
+    if not survey.knows_use or survey.target.kind in (Kind.NODE, Kind.POD):
+        return
+    inventory, scanning = survey.inventory, survey.target.kind is Kind.CLUSTER
+    pvs = {pv.name for chain in survey.chains for pv in chain.pvs}
+    for view in survey.views.values():
+        for disk in view.disks.values() if view.proven else ():
+            in_scope = scanning or disk.ref == survey.target_disk or disk.made_for & pvs
+            if not (in_scope and disk.made_for) or disk.leaving:
+                continue
+            chains = [inventory.by_pv[name] for name in disk.made_for if name in inventory.by_pv]
+            # Tagged for a PV that names another disk; or for none here, and not adopted since.
+            if any(c.disk != disk.ref for c in chains) or disk.ref not in inventory.mentioned:
+                yield disk, kinship(survey, disk)
+
+
+def _probably_anothers(survey: Survey, disk: Disk, found: Kinship) -> bool:
+    """An account is often shared, and other clusters' disks would drown the report."""
+    if disk.ref == survey.target_disk or not disk.made_for.isdisjoint(survey.inventory.pvs):
+        return False
+    in_use = found.kin is Kin.UNPROVEN_ORPHAN and bool(disk.links)
+    return in_use or bool(disk.owners - survey.cluster_names)
+
+
+def _deletion(disk: Disk, kin: Kin) -> tuple[Step, ...]:
+    return TakeSnapshot(disk, kin), TagSnapshot(disk, kin), DeleteDisk(disk, kin)
+
+
+def _duplicate(survey: Survey, disk: Disk, found: Kinship) -> Finding:
+    assert found.pv and found.bound and found.pv.spec.claim_ref
+    keep, claim = reason_to_keep(survey, disk), found.pv.spec.claim_ref.key
+    twins = (disk, found.bound)
+    rows = {
+        "": [each.ref.name for each in twins],
+        "made by": [each.maker for each in twins],
+        "made at": [f"{each.created:%Y-%m-%d %H:%M:%S}" for each in twins],
+        "size": [f"{each.size_gib} GiB" for each in twins],
+        "attached": [listing(vm.name for vm in survey.holders(e.ref)) or "no" for e in twins],
+        "the PV names": ["no", "YES"],
+    }
+    return Finding(
+        code=Code.DUPLICATE_VOLUME,
+        severity=Severity.INFO if keep else Severity.WARNING,
+        summary=f"{disk.ref.name} ({disk.size_gib} GiB) is a second disk made for {claim}"
+        + (f"; it is kept, since {keep}" if keep else ""),
+        volume=disk.ref,
+        pv=found.pv.name,
+        pvc=claim if claim in survey.inventory.claims else None,
+        table=tuple((label, *cells) for label, cells in rows.items()),
+        evidence=(
+            Evidence("kubernetes", f"the PV names {found.bound.ref.name}"),
+            Evidence(DIALECTS[disk.ref.cloud].source, found.why),
+        ),
+        # Named by its id, a kept disk gets a refusal rather than silence.
+        steps=_deletion(disk, found.kin) if not keep or disk.ref == survey.target_disk else (),
+    )
+
+
+def _orphan(survey: Survey, disk: Disk, found: Kinship) -> Finding:
+    (pv,) = disk.made_for
+    keep, steps = reason_to_keep(survey, disk), _deletion(disk, found.kin)
+    named = disk.ref == survey.target_disk
+    text = "Tags do not record Retain, so it may be data that someone kept. If it is not:"
+    delete = shell("volmedic", "fix", disk.ref.id, "--allow", ",".join(steps[-1].needs))
+    advice = Advice(f"It is kept, since {keep}.") if keep else Advice(text, (delete,))
+    unproven = "; owner unproven" if found.kin is Kin.UNPROVEN_ORPHAN else ""
+    return Finding(
+        code=Code.ORPHANED_VOLUME,
+        severity=Severity.INFO,
+        summary=f"{disk.ref.name} ({disk.size_gib} GiB) was made for {pv}, which is gone{unproven}",
+        volume=disk.ref,
+        pv=pv,
+        evidence=(
+            Evidence("kubernetes", "no PV has that name, and no claim waits for it"),
+            Evidence(DIALECTS[disk.ref.cloud].source, found.why),
+        ),
+        advice=None if named else advice,
+        steps=steps if named else (),
+    )

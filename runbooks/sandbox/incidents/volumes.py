@@ -1,0 +1,39 @@
+"""Disks that nothing needs."""
+
+from runbooks.sandbox.clouds import DAY
+from runbooks.sandbox.incidents.catalogue import BOTH, Staged, incident
+from runbooks.sandbox.incidents.disks import CLAIM, running_database, two_nodes
+from runbooks.sandbox.incidents.drivers import install_driver
+from runbooks.sandbox.world import NAMESPACE, Volume, World
+
+
+def add_twin(world: World, volume: Volume, in_tree: bool = False, **tags: str) -> str:
+    usual = world.cloud.tags_for(volume.pv, f"{NAMESPACE}/{volume.claim}", in_tree)
+    return world.cloud.add_disk(usual | tags, age=DAY + 2)
+
+
+@incident("duplicate-volume", "delete-volume", BOTH)
+def twins(world: World) -> Staged:
+    """Two provisioners each made a disk for one claim. The PV names the in-tree one."""
+    volume = running_database(world, world.add_volume(CLAIM, world.cloud.in_tree_source))
+    return Staged(["pvc", CLAIM], [volume], spare=add_twin(world, volume))
+
+
+@incident("orphaned-volume", "delete-orphan", BOTH)
+def orphan(world: World) -> Staged:
+    """A disk has outlived its PV and its claim."""
+    two_nodes(world)
+    disk = world.cloud.add_disk(world.cloud.tags_for("pvc-deleted-long-ago", f"{NAMESPACE}/old"))
+    return Staged([disk], spare=disk)
+
+
+@incident("double-provisioner")
+def double_provisioner(world: World) -> Staged:
+    """external-provisioner 1.3.0 serves an in-tree class while migration is off."""
+    install_driver(world, "quay.io/k8scsi/csi-provisioner:v1.3.0")
+    plugin = world.cloud.in_tree_plugin
+    made_by = {"annotations": {"volume.beta.kubernetes.io/storage-provisioner": plugin}}
+    volume = world.add_volume(CLAIM, world.cloud.in_tree_source, "standard", made_by)
+    world.await_bound()
+    world.api.create("storageclasses", "standard", provisioner=plugin)
+    return Staged([], [volume])

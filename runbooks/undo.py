@@ -1,0 +1,42 @@
+"""`volmedic undo`."""
+
+from playbooks.target import Target
+from playbooks.undo import Deed, Undo
+from runbooks.audit import Record, log_path, records_of
+from runbooks.errors import Exit, Problem
+from runbooks.gather.clouds import Extras
+from runbooks.session import Session
+
+
+def undo(session: Session, run: str) -> None:
+    path = log_path(session.write.audit_log)
+    records = [each for each in records_of(path) if each["run"] == run] if path.exists() else []
+    started = (each for each in records if each["event"] == "step-started")
+    plan = Undo(
+        run, [Deed(each["action"], each["target"], each.get("prior", {})) for each in started]
+    )
+    gatherer = session.gatherer(Target())
+    stopped = [place.the_vm for place in plan.stopped]
+    gatherer.extras = Extras(plan.deleted, stopped, snapshots=not records or bool(plan.deleted))
+    survey = gatherer.first()
+    if records:
+        _check_cluster(session, records[0])
+    elif not plan.snapshots(survey):
+        unread = f" ({survey.gaps[0].reason})" if survey.gaps else ""
+        raise Problem(
+            f"run {run} is not in {path}, and no snapshot is tagged with it{unread}",
+            "Check the id with `volmedic audit list`, and pass the --audit-log that it used.",
+        )
+    notes = session.report.notes
+    notes += plan.notes(survey)
+    if not records:
+        notes.append("That run is not in the audit log, so only its deleted disks were looked for.")
+    session.report.all_clear = f"Nothing of run {run} is left to undo."
+    session.repair().run(gatherer, survey, plan.findings)
+
+
+def _check_cluster(session: Session, start: Record) -> None:
+    then, now = start.get("cluster"), session.connections.cluster_uid()
+    if then and now and then != now:
+        hint = "Pass --context for that cluster."
+        raise Problem(f"that run was on another cluster, {start['context']}", hint, Exit.REFUSED)

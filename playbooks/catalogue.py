@@ -7,6 +7,7 @@ from types import ModuleType
 from playbooks import (
     double_provisioner,
     duplicate_volume,
+    feature_gates,
     look_alikes,
     operation_conflict,
     stuck_disk,
@@ -39,6 +40,7 @@ PLAYBOOKS = {
         Playbook(
             "duplicate-volume", (duplicate_volume, double_provisioner), duplicate_volume.notes
         ),
+        Playbook("feature-gates", (feature_gates,)),
         Playbook("look-alikes", (look_alikes,)),
     )
 }

@@ -114,6 +114,10 @@ class Inventory:
         return claim.metadata.annotations.provisioner or next((e.provisioner for e in named), "")
 
     @cached_property
+    def manager_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods.values() if pod.is_controller_manager]
+
+    @cached_property
     def awaited(self) -> dict[str, str]:
         """Claims, by the name that their PV has or will have."""
         return {
@@ -145,7 +149,7 @@ class Inventory:
         return index
 
     def is_control_plane(self, node: str) -> bool:
-        hosts = (pod.node for pod in self.pods.values() if pod.is_controller_manager)
+        hosts = (pod.node for pod in self.manager_pods)
         return self.nodes[node].control_plane or node in hosts
 
     @cached_property

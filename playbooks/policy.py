@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
+from k8s.gates.lifetimes import Version
+
 
 class Permission(StrEnum):
     FORCE_DETACH = "force-detach"
@@ -24,4 +26,5 @@ class Policy:
     timeout: timedelta = timedelta(minutes=15)
     min_age: timedelta = timedelta(hours=1)
     skip_fencing: bool = False  # `unfenced` was given, and `stop-instance` was not
+    kubernetes_version: Version | None = None
     run: str = ""

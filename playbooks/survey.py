@@ -8,6 +8,7 @@ from functools import cached_property
 
 from cloud.dialects import DIALECTS, parse_disk, parse_vm
 from cloud.model import CloudView, Disk, Hold, Power, Ref, Vm
+from k8s.gates.files import GateFile
 from k8s.model import Attachment, Claim, Cluster
 from playbooks.inventory import Chain, Inventory
 from playbooks.policy import Policy
@@ -41,6 +42,8 @@ class Survey:
     views: Mapping[str, CloudView] = field(default_factory=dict)
     gaps: tuple[Gap, ...] = ()
     notes: tuple[str, ...] = ()
+    files: tuple[GateFile, ...] = ()
+    offline: bool = False
 
     @property
     def cluster(self) -> Cluster:
@@ -49,6 +52,11 @@ class Survey:
     @property
     def knows_use(self) -> bool:
         return self.cluster.covered >= USE_SOURCES
+
+    @property
+    def may_clear(self) -> bool:
+        """Whether another look may see what this one could not."""
+        return any(gap.passing for gap in self.gaps)
 
     # What belongs to the target
 

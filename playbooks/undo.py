@@ -1,20 +1,23 @@
 """Plans the reversal of a run, from its audit records and from its snapshots' tags."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from cloud import snapshot_tags
 from cloud.dialects import parse_disk, parse_vm
 from cloud.model import Power, Ref, Snapshot, SnapshotState
+from k8s.gates.files import Location
+from playbooks import gate_changes
 from playbooks.findings import Advice, Code, Finding, Severity
 from playbooks.steps.base import Place, Progress, Step
+from playbooks.steps.gates import RollBack, WriteGates
 from playbooks.steps.machines import StartInstance, StopInstance
 from playbooks.steps.volumes import DeleteDisk, RestoreDisk, TagSnapshot, TakeSnapshot
 from playbooks.survey import Survey
 from playbooks.text import listing
 
 _HARMLESS = (TakeSnapshot.action, TagSnapshot.action)
-_REVERSIBLE = (DeleteDisk.action, StopInstance.action)
+_REVERSIBLE = (DeleteDisk.action, StopInstance.action, WriteGates.action, RollBack.action)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Deed:
 class Undo:
     run: str
     deeds: Sequence[Deed]  # none where the log is lost
+    backups: Mapping[str, bytes] = field(default_factory=dict)  # by hash
 
     @property
     def deleted(self) -> list[Ref]:
@@ -41,13 +45,31 @@ class Undo:
         priors = (deed.prior for deed in self.deeds if deed.action == StopInstance.action)
         return [Place(p["node"], parse_vm(p["vm"]), p["node uid"], p["vm uid"]) for p in priors]
 
+    @property
+    def rewritten(self) -> dict[Location, Mapping[str, str]]:
+        priors = (deed.prior for deed in self.deeds if deed.action == WriteGates.action)
+        return {Location(p["path"], p["kind"] == "manifest", p["host"] or None): p for p in priors}
+
+    def _files(self, survey: Survey) -> list[Finding]:
+        contents = []
+        for file in survey.files:
+            before, after = (
+                self.backups[self.rewritten[file.location][k]] for k in ("before", "after")
+            )
+            # Planned against what the run left, so that rule 8 refuses a file edited since.
+            contents.append(
+                (file if file.content == before else replace(file, content=after), before)
+            )
+        steps = gate_changes.rewriting(survey, contents)
+        return gate_changes.finding_for(survey, steps, Code.UNDO, f"Undo run {self.run}")
+
     def snapshots(self, survey: Survey) -> list[Snapshot]:
         every = (each for view in survey.views.values() for each in view.snapshots or ())
         ours = (each for each in every if self.run in snapshot_tags.runs_of(each))
         return [each for each in ours if each.state is SnapshotState.COMPLETE]
 
     def findings(self, survey: Survey) -> list[Finding]:
-        return [*self._disks(survey), *self._machines(survey)]
+        return [*self._disks(survey), *self._machines(survey), *self._files(survey)]
 
     def notes(self, survey: Survey) -> Iterator[str]:
         for snapshot in self.snapshots(survey):

@@ -13,6 +13,7 @@ from playbooks.steps.base import Step
 from playbooks.survey import Survey
 from playbooks.text import count
 from runbooks.audit import Recorder, Unrecorded, log_path
+from runbooks.backups import Backups
 from runbooks.calls import CALL_ERRORS
 from runbooks.cli.options import Write
 from runbooks.connections import Connections
@@ -36,6 +37,8 @@ _AFTER_THE_ATTACH = (Code.MOUNT_SLOW, Code.UNEXPLAINED)
 
 
 class Eyes(Protocol):
+    def first(self) -> Survey: ...
+
     def again(self, steps: Sequence[Step]) -> Survey: ...
 
 
@@ -63,7 +66,7 @@ class Repair:
             else Leases(connections.client, options.lock_namespace, holder)
         )
         self._ledger = Ledger(self._recorder, self._terminal)
-        self._effects = Effects(connections)
+        self._effects = Effects(connections, Backups(self._recorder.path))
         self._admission = Admission(consent, self._locks, self._ledger, connections.calls)
         self._writer = Writer(
             connections, self._effects, self._admission, self._ledger, options.reason

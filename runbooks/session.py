@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from k8s.errors import KubeError
+from k8s.gates.files import Location
+from k8s.gates.lifetimes import version_in
 from playbooks.catalogue import PLAYBOOKS, diagnose
 from playbooks.findings import Finding, Severity
 from playbooks.policy import Permission, Policy
@@ -13,14 +16,15 @@ from playbooks.survey import Survey
 from playbooks.target import Kind, Target
 from runbooks.audit import new_run_id
 from runbooks.calls import Calls
-from runbooks.cli.options import Connect, Diagnose, Fix, Write
+from runbooks.cli.options import Connect, Diagnose, Files, Fix, Gate, Write
 from runbooks.cli.parsing import one_of, parse_permissions
 from runbooks.cli.wiring import tell_problem
 from runbooks.connections import Connections
-from runbooks.errors import Exit, as_problem
+from runbooks.errors import Exit, Problem, as_problem
+from runbooks.gather.gates import FileReader, OfflineEyes, locations
 from runbooks.gather.gatherer import Gatherer
 from runbooks.render.text import show_report
-from runbooks.repair import Repair
+from runbooks.repair import Eyes, Repair
 from runbooks.report import Report
 from runbooks.runner.consent import Consent
 from runbooks.terminal import Terminal
@@ -33,6 +37,8 @@ class Session:
     checks: Diagnose = field(default_factory=Diagnose)
     write: Write = field(default_factory=Write)
     limits: Fix = field(default_factory=Fix)
+    files: Files = field(default_factory=Files)
+    gate: Gate = field(default_factory=Gate)
     words: Sequence[str] = field(default_factory=lambda: _less_consent(sys.argv[1:]))
     report: Report = field(default_factory=lambda: Report(new_run_id()))
     next_command: str | None = None
@@ -65,13 +71,16 @@ class Session:
 
     @cached_property
     def policy(self) -> Policy:
-        allow = self.allow
+        allow, typed = self.allow, self.gate.kubernetes_version
+        if typed and version_in(typed) is None:
+            raise Problem(f"{typed!r} is not a Kubernetes version", "Write it as 1.29.", Exit.USAGE)
         return Policy(
             stuck_after=self.checks.stuck_after,
             grace=self.limits.grace,
             timeout=self.write.timeout,
             min_age=self.checks.min_age,
             skip_fencing=Permission.UNFENCED in allow and Permission.STOP_INSTANCE not in allow,
+            kubernetes_version=version_in(typed or ""),
             run=self.report.run,
         )
 
@@ -91,15 +100,39 @@ class Session:
             "--region": connect.region,
             "--stuck-after": None if stuck_after is None else f"{stuck_after.total_seconds():g}s",
             "--audit-log": self.write.audit_log,
+            "--manifest": self.files.manifest,
+            "--spec": self.files.spec,
         }
-        return [word for flag, value in values.items() if value for word in (flag, str(value))]
+        pairs = [*values.items(), *(("--ssh", host) for host in self.files.ssh or ())]
+        return [word for flag, value in pairs if value for word in (flag, str(value))]
 
-    def gatherer(self, target: Target) -> Gatherer:
+    @cached_property
+    def places(self) -> list[Location]:
+        return locations(self.files)
+
+    def gate_eyes(self, places: list[Location], offline: bool, kubelets: bool = False) -> Eyes:
+        """Gates need no cloud."""
+        if offline and not places:
+            raise Problem(
+                "--offline needs a file", "Pass --manifest FILE or --spec FILE.", Exit.USAGE
+            )
+        if offline:
+            return OfflineEyes(FileReader(places, self.connections.calls), self.policy)
+        try:
+            gatherer = self.gatherer(Target(), places)
+        except KubeError as error:
+            error.hint += " To work on the file alone, pass --offline." * bool(places)
+            raise
+        gatherer.reads_clouds, gatherer.gate_sources.always = False, kubelets
+        return gatherer
+
+    def gatherer(self, target: Target, places: list[Location] | None = None) -> Gatherer:
         client = self.connections.client
         self.report.context = client.context
         if target.kind in (Kind.CLAIM, Kind.POD) and not target.namespace:
             target = replace(target, namespace=client.namespace)
-        return Gatherer(self.connections, target, self.policy)
+        files = FileReader(self.places if places is None else places, self.connections.calls)
+        return Gatherer(self.connections, target, self.policy, files)
 
     def diagnose(self, survey: Survey) -> list[Finding]:
         return diagnose(survey, self.playbooks)

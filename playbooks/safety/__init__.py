@@ -6,7 +6,7 @@ Rules 9, 11 and 12 (the audit record, observed success, the lock) are the runner
 from dataclasses import dataclass
 
 from playbooks.policy import Permission
-from playbooks.safety import deleting, detaching, knowing
+from playbooks.safety import deleting, detaching, gates, knowing
 from playbooks.safety.verdicts import Moment, Needs, NotYet, Refusal, Rule
 from playbooks.steps.base import Step
 
@@ -21,6 +21,9 @@ RULES: tuple[Rule, ...] = (
     deleting.snapshot_before_delete,
     deleting.restore_overwrites_nothing,
     deleting.start_brings_back_no_writer,
+    gates.file_is_as_diffed,
+    gates.only_gates_that_work,
+    gates.standbys_before_the_leader,
     knowing.unread_is_unknown,
     knowing.absence_needs_two_reads,
     knowing.same_machine_as_planned,

@@ -19,7 +19,7 @@ def unread_is_unknown(step: Step, moment: Moment) -> Verdict:
     if not (unknown := _unknown(step, fresh)):
         return None
     reason = f"{unknown} could not be read"
-    if any(gap.passing for gap in fresh.gaps):
+    if fresh.may_clear:
         return NotYet(7, reason)
     return Refusal(7, reason, "Run volmedic doctor.")
 

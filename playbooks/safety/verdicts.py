@@ -14,6 +14,7 @@ class Moment:
     fresh: Survey
     earlier: Survey | None = None  # the read before
     gentle_for: timedelta | None = None  # since the step before a fallback got under way
+    patched: frozenset[str] = frozenset()  # in a preview, the hosts that earlier steps patch
 
 
 @dataclass(frozen=True)

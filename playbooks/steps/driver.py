@@ -64,7 +64,7 @@ class AwaitWorkload(Wait):
         return self.subject
 
     def progress(self, survey: Survey) -> Progress:
-        readable = survey.knows_use and not any(gap.passing for gap in survey.gaps)
+        readable = survey.knows_use and not survey.may_clear
         return done_if(readable and self.over(survey), Progress.PENDING)
 
     def describe(self, survey: Survey) -> str:

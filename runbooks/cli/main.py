@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from runbooks.cli import audit, demo, volumes
+from runbooks.cli import audit, demo, gates, volumes
 from runbooks.cli.options import Connect
 from runbooks.cli.wiring import examples, fail, typer_app, wired
 from runbooks.errors import Exit, Problem, Terminated, as_problem
@@ -46,6 +46,7 @@ for _command, _examples in (
     (demo.demo, ("demo --yes", "demo --list", "demo dead-node --shell")),
 ):
     app.command(_command.__name__, epilog=examples(*_examples))(wired(_command))
+app.add_typer(gates.app, name="gates")
 app.add_typer(audit.app, name="audit")
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -135,3 +135,26 @@ class Fix:
             "max-volumes", "Refuse an unattended run with no target above this.", min=0, metavar="N"
         ),
     ] = 20
+
+
+@dataclass(frozen=True)
+class Files:
+    manifest: Annotated[
+        str | None,
+        option("manifest", "A static pod manifest; with --ssh, its path there.", metavar="FILE"),
+    ] = None
+    ssh: Annotated[
+        list[str] | None, option("ssh", "A control-plane host; repeatable.", metavar="[USER@]HOST")
+    ] = None
+    spec: Annotated[
+        str | None, option("spec", "A kops, kubeadm or KubeOne configuration.", metavar="FILE")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    kubernetes_version: Annotated[
+        str | None,
+        option("kubernetes-version", "Where no file or cluster says it.", metavar="X.Y"),
+    ] = None
+    offline: Annotated[bool, option("offline", "Work on the files alone.")] = False

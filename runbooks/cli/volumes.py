@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from runbooks.cli.audit import RunId
-from runbooks.cli.options import Connect, Diagnose, Fix, Write
+from runbooks.cli.options import Connect, Diagnose, Files, Fix, Write
 from runbooks.terminal import Terminal
 
 TargetWords = Annotated[
@@ -19,7 +19,7 @@ TargetWords = Annotated[
 
 
 def diagnose(
-    checks: Diagnose, connect: Connect, terminal: Terminal, target: TargetWords = None
+    checks: Diagnose, files: Files, connect: Connect, terminal: Terminal, target: TargetWords = None
 ) -> int:
     """Find out why a pod cannot get its disk. Changes nothing."""
     from runbooks import flows
@@ -27,13 +27,16 @@ def diagnose(
     from runbooks.session import Session
 
     chosen = parse_target(target or (), connect.namespace)
-    return Session(terminal, connect, checks).carry_out(lambda run: flows.diagnose(run, chosen))
+    return Session(terminal, connect, checks, files=files).carry_out(
+        lambda run: flows.diagnose(run, chosen)
+    )
 
 
 def fix(
     write: Write,
     limits: Fix,
     checks: Diagnose,
+    files: Files,
     connect: Connect,
     terminal: Terminal,
     target: TargetWords = None,
@@ -44,7 +47,7 @@ def fix(
     from runbooks.session import Session
 
     chosen = parse_target(target or (), connect.namespace)
-    session = Session(terminal, connect, checks, write, limits)
+    session = Session(terminal, connect, checks, write, limits, files)
     return session.carry_out(lambda run: flows.fix(run, chosen))
 
 

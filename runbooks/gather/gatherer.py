@@ -16,6 +16,7 @@ from playbooks.target import Kind, Target
 from runbooks.connections import Connections
 from runbooks.gather.clouds import Extras, read_clouds
 from runbooks.gather.cluster import ClusterReader
+from runbooks.gather.gates import FileReader, GateSources
 from runbooks.gather.targets import check_target, scope_notes
 
 
@@ -32,11 +33,16 @@ def checked(survey: Survey) -> Survey:
 
 
 class Gatherer:
-    def __init__(self, connections: Connections, target: Target, policy: Policy) -> None:
+    def __init__(
+        self, connections: Connections, target: Target, policy: Policy, files: FileReader
+    ) -> None:
         self.connections = connections
         self.target = target
         self.policy = policy
         self.extras = Extras()
+        self.reads_clouds = True
+        self.gate_sources = GateSources(connections.client, connections.calls)
+        self._files = files
         self.readings: list[Reading] = []  # of the last look
         self._reader = ClusterReader(connections.client, connections.calls, self._warm_up)
 
@@ -45,7 +51,8 @@ class Gatherer:
         cluster, gaps = self._reader.whole()
         if not cluster.covered:
             raise self._reader.errors[0]
-        survey = checked(self._join(cluster, gaps, ()))
+        survey = self._join(cluster, gaps, ())
+        survey = checked(survey) if self.reads_clouds else survey
         self.target = replace(self.target, pinned=frozenset(each.disk for each in survey.chains))
         return survey
 
@@ -66,15 +73,23 @@ class Gatherer:
         return checked(self._join(*narrow, ())) if narrow else None
 
     def _join(self, cluster: Cluster, gaps: list[Gap], steps: Sequence[Step]) -> Survey:
-        outline = Survey(Inventory(cluster), self.target, self.policy)
-        self.readings, cloud_gaps = read_clouds(
-            self.connections, outline, self.extras.and_for(steps)
-        )
-        return with_readings(outline, self.readings, gaps + cloud_gaps)
+        files, file_gaps = self._files.read()
+        outline = Survey(Inventory(cluster), self.target, self.policy, files=files)
+        self.gate_sources.add_to(outline)
+        cloud_gaps: list[Gap] = []
+        if self.reads_clouds:
+            extras = self.extras.and_for(steps)
+            self.readings, cloud_gaps = read_clouds(self.connections, outline, extras)
+        outline = replace(outline, notes=tuple(self.gate_sources.notes))
+        return with_readings(outline, self.readings, gaps + file_gaps + cloud_gaps)
 
     def _warm_up(self, nodes: list[Node]) -> None:
         """Loads the SDKs while the API server is still writing out the long lists."""
-        vms = [(vm, node) for node in nodes if (vm := parse_vm(node.spec.provider_id))]
+        vms = [
+            (vm, node)
+            for node in nodes
+            if self.reads_clouds and (vm := parse_vm(node.spec.provider_id))
+        ]
         zones = tuple(vm.zone or node.zone for vm, node in vms if vm.zone or node.zone)
         for cloud in {vm.cloud for vm, node in vms if vm.zone or node.zone}:
             with suppress(CloudError):  # The read itself reports it.

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cloud.protocol import Receipt
 from k8s.client import Write
 from k8s.errors import KubeError
+from k8s.hosts import host_of
 from k8s.model import Object
 from playbooks.findings import Finding
 from playbooks.steps.base import CloudStep, Step
@@ -17,12 +19,15 @@ from playbooks.steps.cluster import (
     RemoveAttachment,
     RemoveFinalizer,
 )
+from playbooks.steps.gates import WriteGates
 from playbooks.survey import Survey
+from runbooks.backups import Backups
 from runbooks.connections import Connections
 
 
 class Effects:
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, backups: Backups) -> None:
+        self._backups = backups
         self._connections = connections
 
     def start(self, steps: Sequence[Step], survey: Survey) -> Receipt:
@@ -32,6 +37,15 @@ class Effects:
             changes = [each.change(survey) for each in steps if isinstance(each, CloudStep)]
             disks = tuple(dict.fromkeys(disk for change in changes for disk in change.disks))
             return self._connections.provider(step.cloud).start(replace(changes[0], disks=disks))
+        if isinstance(step, WriteGates):
+            for file in (step.file, step.after):
+                self._backups.keep(file)
+            calls, place = self._connections.calls, step.file.location
+            rewrite = partial(
+                host_of(place, calls.timeout).replace, place, step.file.content, step.new
+            )
+            calls.write("host", f"write {place}", rewrite)
+            return Receipt()
         try:
             return Receipt(self._connections.client.write(_cluster_write(steps, survey))[1])
         except KubeError as error:
@@ -41,6 +55,9 @@ class Effects:
     def missing_rights(self, step: Step, survey: Survey) -> list[str]:
         if isinstance(step, CloudStep):
             return self._connections.provider(step.cloud).missing_rights(step.change(survey))
+        if isinstance(step, WriteGates):
+            host = host_of(step.file.location, self._connections.calls.timeout)
+            return [] if host.may_write(step.file.location) else [f"write access to {step.target}"]
         write = _cluster_write([step], survey)
         if self._connections.client.may(write.verb, write.resource, write.key, write.subresource):
             return []

@@ -9,6 +9,7 @@ from playbooks.policy import Permission
 from playbooks.safety import judge
 from playbooks.safety.verdicts import Moment, Refusal
 from playbooks.steps.base import Progress, Step
+from playbooks.steps.gates import WriteGates
 from playbooks.steps.machines import StopInstance
 from playbooks.survey import Survey
 
@@ -76,6 +77,7 @@ class Job:
         """Judges now all that can be judged before the first write."""
         job = cls(finding, [Task.of(step, survey) for step in finding.steps])
         first, fenced = True, False
+        patched: frozenset[str] = frozenset()
         for task in job.tasks:
             if not task.step.writes or task.step.progress(survey) is Progress.DONE:
                 continue
@@ -84,6 +86,10 @@ class Job:
                 task.needs, task.warnings = judgement.needs, judgement.warnings
             if first:
                 job.refusals = judgement.refusals
+            elif isinstance(task.step, WriteGates):  # as if the hosts before it were patched
+                job.refusals += judge(task.step, Moment(survey, patched=patched)).refusals
+            if isinstance(task.step, WriteGates):
+                patched |= {task.step.where}
             first, fenced = False, fenced or isinstance(task.step, StopInstance)
         return job
 

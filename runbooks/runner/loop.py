@@ -80,7 +80,7 @@ class Runner:
             elif cause := task.step.failure(fresh):
                 self._fail(job, task, cause, fresh)
             elif cause := self._pointless(job, task, jobs, fresh):
-                self._ledger.finish(job, task, Status.SKIPPED, cause)
+                self._give_up(job, task, cause, fresh)
             elif self._now() > job.deadline:
                 self._time_out(job, task, fresh)
             elif progress is not Progress.DONE and self._gives_way(job, task, progress, moment):
@@ -133,6 +133,12 @@ class Runner:
             if same and stands and other.finding.severity is Severity.CRITICAL:
                 return f"{other.finding.code} still keeps the pod from its disk"
         return None
+
+    def _give_up(self, job: Job, task: Task, cause: str, fresh: Survey) -> None:
+        if task.step.rollback:
+            self._fail(job, task, cause, fresh)
+        else:
+            self._ledger.finish(job, task, Status.SKIPPED, cause)
 
     def _time_out(self, job: Job, task: Task, fresh: Survey) -> None:
         limit = span(fresh.policy.timeout)

@@ -114,7 +114,7 @@ class Writer:
 
     def _leave_event(self, work: Work, survey: Survey) -> None:
         job, task = work
-        if task.announced or not survey.cluster.covered:
+        if task.announced or survey.offline:
             return
         task.announced, recorder = True, self._ledger.recorder
         why = f": {self._reason}" if self._reason else ""

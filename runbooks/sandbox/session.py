@@ -89,7 +89,9 @@ class Sandbox:
         self.front.reset()
         if self.world:
             self._clear(self.world)
-        self.world = World(self.api, CLOUDS[cloud](self.wire, self._is_named))
+        stand_in = CLOUDS[cloud](self.wire, self._is_named)
+        hosts = Path(tempfile.mkdtemp(dir=self.directory, prefix="hosts-"))
+        self.world = World(self.api, stand_in, hosts, self.front.configz)
         return self.world
 
     def environment(self, user: str = "oncall") -> dict[str, str]:

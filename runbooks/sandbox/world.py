@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from runbooks.sandbox.api import Api, Json, key_of, stamp, until
@@ -29,7 +30,11 @@ class Volume:
 
 
 class World:
-    def __init__(self, api: Api, cloud: StandInCloud) -> None:
+    def __init__(
+        self, api: Api, cloud: StandInCloud, directory: Path, configz: dict[str, Json]
+    ) -> None:
+        self.directory = directory
+        self.configz = configz  # what each kubelet serves
         self.api = api
         self.cloud = cloud
         self.machines: dict[str, Machine] = {}

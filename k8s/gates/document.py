@@ -1,0 +1,155 @@
+"""A YAML or JSON file as text, with the place of each node in it."""
+
+import codecs
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.error import YAMLError
+
+from k8s.errors import KubeError
+from k8s.gates.lifetimes import Gates, Version
+
+LARGEST = 1024 * 1024
+_MOST_NODES = 200_000  # once aliases are followed
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+Changes = Mapping[str, bool | None]  # None removes the gate
+
+
+class BadFile(KubeError):
+    """Its message continues a sentence that starts with the file's name."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a manifest or a spec says."""
+
+    tool: str
+    gates: Gates
+    version: Version | None
+    kubelet_gates: Gates | None = None
+    name: str = ""
+    rest: Any = field(default=None, repr=False)  # all else, to prove that an edit left it alone
+
+
+def decode(content: bytes) -> tuple[str, Callable[[str], bytes]]:
+    """The text, and the way back to bytes of the same kind."""
+    if len(content) > LARGEST:
+        raise BadFile("is over 1 MiB, which no manifest or spec is", "Check the path.")
+    mark, encoding = next((each for each in _MARKS if content.startswith(each[0])), (b"", "utf-8"))
+    try:
+        # A comment in a legacy encoding goes back as the bytes that it was.
+        errors = "surrogateescape" if encoding == "utf-8" else "strict"
+        text = content[len(mark) :].decode(encoding, errors)
+    except UnicodeError as error:
+        raise BadFile("is not text", "Check the path.") from error
+    return text, lambda edited: mark + edited.encode(encoding, errors)
+
+
+def compose(text: str) -> list[Node]:
+    readable = text.encode(errors="replace").decode()  # Each stray byte becomes one "?".
+    if readable.lstrip().startswith("{"):
+        readable = readable.replace("\t", " ")  # JSON may be indented with tabs.
+    try:
+        roots = [root for root in YAML(typ="safe", pure=True).compose_all(readable) if root]
+        sizes: dict[int, int] = {}
+        size = sum(_size(root, sizes) for root in roots)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or str(error).split("\n")[0]
+        raise BadFile(f"is not valid YAML{where}: {cause}", "Mend it, and try again.") from error
+    except RecursionError:
+        size = _MOST_NODES + 1
+    if size > _MOST_NODES:
+        raise BadFile("nests too deep, or its aliases expand without bound", "Check the path.")
+    return roots
+
+
+def _size(node: Node, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        known[id(node)] = 1 + sum(_size(child, known) for child in _children(node))
+    return known[id(node)]
+
+
+def _children(node: Node) -> Iterable[Node]:
+    if isinstance(node, MappingNode):
+        return [each for pair in node.value for each in pair]
+    return node.value if isinstance(node, SequenceNode) else ()
+
+
+def child(node: Node | None, *keys: str) -> Node | None:
+    for key in keys:
+        pairs = node.value if isinstance(node, MappingNode) else ()
+        node = next((value for name, value in reversed(pairs) if name.value == key), None)
+    return node
+
+
+def items(node: Node | None) -> list[Node]:
+    return list(node.value) if isinstance(node, SequenceNode) else []
+
+
+def word(node: Node | None, *keys: str) -> str:
+    found = child(node, *keys)
+    return str(found.value) if isinstance(found, ScalarNode) else ""
+
+
+def is_null(node: Node | None) -> bool:
+    return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
+
+
+def values(node: Node, without: Iterable[Node | None] = ()) -> Any:
+    """As plain data, less some nodes and whatever is empty."""
+    left_out = {id(each) for each in without}
+
+    def convert(each: Node) -> Any:
+        if id(each) in left_out or is_null(each):
+            return None
+        if isinstance(each, MappingNode):
+            pairs = ((str(key.value), convert(value)) for key, value in each.value)
+            return [pair for pair in pairs if pair[1] is not None] or None
+        if isinstance(each, SequenceNode):
+            return [item for item in map(convert, each.value) if item is not None] or None
+        return (each.tag, each.value)
+
+    return convert(node)
+
+
+def edit(
+    content: bytes,
+    changes: Changes,
+    read: Callable[[str], Settings],
+    ways: Callable[[str, str, bool | None], Iterable[str]],
+) -> bytes:
+    """Takes, for each gate, the first way whose result reads back as that change and no other."""
+    text, encode = decode(content)
+    for name, value in changes.items():
+        before = read(text)
+        others = {gate: on for gate, on in before.gates.items() if gate != name}
+        while name in before.gates if value is None else before.gates.get(name) is not value:
+            for candidate in ways(text, name, value):
+                try:
+                    after = read(candidate)
+                except BadFile:
+                    continue
+                kept = {gate: on for gate, on in after.gates.items() if gate != name}
+                # A gate may be repeated, and each turn removes one mention.
+                moved = (
+                    after.gates.get(name) is value
+                    if value is not None
+                    else len(candidate) < len(text)
+                )
+                if moved and (kept, after.rest) == (others, before.rest):
+                    text, before = candidate, after
+                    break
+            else:
+                raise BadFile(
+                    f"is laid out so that {name} cannot be changed without touching more",
+                    "Edit it by hand; an anchor or a merge key is the usual cause.",
+                )
+    return encode(text)

@@ -1,0 +1,99 @@
+"""The gates in a static pod manifest: kubeadm's `command`, kops' `args`, or a shell string."""
+
+import re
+from collections.abc import Iterator
+
+from ruamel.yaml import Node
+
+from k8s.gates import document, flags, splice
+from k8s.gates.document import BadFile, Changes, Settings, child, items, word
+from k8s.gates.lifetimes import version_in
+from k8s.model import CONTROLLER_MANAGER
+
+_BINARY = re.compile(r"(?<![\w.-])(?:kube-)?controller-manager(?![\w./-])")
+
+
+def runs_the_manager(words: list[str]) -> bool:
+    programs = (each for each in flags.flattened(words) if not each.startswith("-"))
+    return any(_BINARY.fullmatch(each.rsplit("/", 1)[-1]) for each in programs)
+
+
+def _container(text: str) -> tuple[Node, Node]:
+    roots = [root for root in document.compose(text) if not document.is_null(root)]
+    if len(roots) != 1 or word(roots[0], "kind") != "Pod":
+        raise BadFile(
+            "is not one Pod's manifest", "For a kops, kubeadm or KubeOne file, use --spec."
+        )
+    for container in items(child(roots[0], "spec", "containers")):
+        words = [str(node.value) for _, _, node in _words(container)]
+        by_entrypoint = CONTROLLER_MANAGER in word(container, "image") and not child(
+            container, "command"
+        )
+        if runs_the_manager(words) or by_entrypoint:
+            return roots[0], container
+    name = word(roots[0], "metadata", "name") or "another component"
+    raise BadFile(f"is the manifest of {name}", f"Name the manifest of {CONTROLLER_MANAGER}.")
+
+
+def _words(container: Node) -> list[tuple[Node, int, Node]]:
+    """Each with its list, and its place there."""
+    lists = filter(None, (child(container, "command"), child(container, "args")))
+    return [(each, index, node) for each in lists for index, node in enumerate(items(each))]
+
+
+def _read(text: str) -> Settings:
+    root, container = _container(text)
+    gates, others = flags.split([str(node.value) for _, _, node in _words(container)])
+    rest = document.values(root, (child(container, "command"), child(container, "args")))
+    version = version_in(word(container, "image").rsplit("/", 1)[-1])
+    return Settings("manifest", gates, version, rest=(rest, others))
+
+
+def read(content: bytes) -> Settings:
+    return _read(document.decode(content)[0])
+
+
+def patch(content: bytes, changes: Changes) -> bytes:
+    return document.edit(content, changes, _read, _ways)
+
+
+def _ways(text: str, name: str, value: bool | None) -> Iterator[str]:
+    container = _container(text)[1]
+    words = _words(container)
+    spelt = [str(node.value) for _, _, node in words]
+    if (script := flags.script_index(spelt)) is not None:
+        yield from _in_script(text, words[script][2], name, value)
+        return
+    for at in reversed(range(len(words))):
+        if flag := flags.FLAG.fullmatch(spelt[at]):
+            length = 1 + (flag["value"] is None and at + 1 < len(words))
+            yield from flags.list_edits(
+                text, *splice.span(text, words[at + length - 1][2]), name, value
+            )
+            if value is None and name in flags.split(spelt[at : at + length])[0]:
+                parent, index, _ = words[at]
+                if words[at + length - 1][0] is parent:
+                    yield splice.remove(text, parent, index, length)
+    if value is not None:
+        new = "--feature-gates=" + flags.entry_for(name, value, " ".join(spelt))
+        if not words:
+            yield splice.add(text, container, {"args": [new]})
+            return
+        parent, _, last = words[-1]
+        quoted = getattr(last, "style", "") == '"' or splice.is_flow(parent)
+        yield splice.add(text, parent, splice.Quoted(new) if quoted else new)
+
+
+def _in_script(text: str, node: Node, name: str, value: bool | None) -> Iterator[str]:
+    start, end = splice.span(text, node)
+    yield from flags.list_edits(text, start, end, name, value)
+    if value is not None:
+        # After the binary: the end of the script is its redirections.
+        new = " --feature-gates=" + flags.entry_for(name, value, text[start:end])
+        for binary in _BINARY.finditer(text, start, end):
+            yield text[: binary.end()] + new + text[binary.end() :]
+        return
+    alone = rf"""--feature[-_]gates(?:=|\s+)((?:\\?["'])*)(?:kube:)?{re.escape(name)}=\w*\1"""
+    for pattern in (rf" {alone}", rf"{alone}(?:\s*\\)?\s+", rf"\s+{alone}"):
+        for found in re.compile(pattern).finditer(text, start, end):
+            yield text[: found.start()] + text[found.end() :]

@@ -1,0 +1,165 @@
+"""The gates in their lasting source: a kops, kubeadm or KubeOne configuration."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from k8s.gates import document, flags, splice
+from k8s.gates.document import BadFile, Changes, Settings, child, is_null, items, word
+from k8s.gates.lifetimes import Gates, version_in
+from k8s.gates.splice import Quoted
+
+_FLAG = "feature-gates"
+
+
+@dataclass(frozen=True)
+class _Tool:
+    name: str
+    group: str
+    home: tuple[str, ...]  # of the gates
+    version: tuple[str, ...]
+
+
+_TOOLS = {
+    "Cluster": _Tool(
+        "kops",
+        "kops",
+        ("spec", "kubeControllerManager", "featureGates"),
+        ("spec", "kubernetesVersion"),
+    ),
+    "ClusterConfiguration": _Tool(
+        "kubeadm", "kubeadm", ("controllerManager", "extraArgs"), ("kubernetesVersion",)
+    ),
+    "KubeOneCluster": _Tool(
+        "KubeOne",
+        "kubeone",
+        ("controlPlaneComponents", "controllerManager", "featureGates"),
+        ("versions", "kubernetes"),
+    ),
+}
+
+
+def _find(text: str) -> tuple[list[Node], Node, _Tool]:
+    roots = document.compose(text)
+    found = [
+        (root, tool)
+        for root in roots
+        if (tool := _TOOLS.get(word(root, "kind")))
+        and word(root, "apiVersion").startswith(tool.group)
+    ]
+    if len(found) != 1:
+        raise BadFile(
+            f"holds {len(found) or 'no'} kops, kubeadm or KubeOne cluster configurations",
+            "Name a file with exactly one. For a static pod, use --manifest.",
+        )
+    return roots, *found[0]
+
+
+def _as_gates(node: Node | None) -> Gates:
+    pairs = node.value if isinstance(node, MappingNode) else ()
+    return {str(key.value): flags.truth(_boolean(value)) for key, value in pairs}
+
+
+def _boolean(node: Node) -> str:
+    # These tools read YAML 1.1, where an unquoted yes or on is true.
+    old = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+    return (
+        old.get(word(node).lower(), word(node)) if not getattr(node, "style", None) else word(node)
+    )
+
+
+def _flag_entries(home: Node | None) -> list[tuple[Node, Node]]:
+    """kubeadm's: each entry to remove when its list empties, and the list."""
+    named = [(item, child(item, "value")) for item in items(home) if word(item, "name") == _FLAG]
+    both = [*named, (child(home, _FLAG), child(home, _FLAG))]
+    return [(entry, listed) for entry, listed in both if entry and isinstance(listed, ScalarNode)]
+
+
+def _read(text: str) -> Settings:
+    roots, root, tool = _find(text)
+    home = child(root, *tool.home)
+    gates, ours = _as_gates(home), [home]
+    kubelet = child(root, "spec", "kubelet", "featureGates")
+    if tool.name == "kubeadm":
+        entries = _flag_entries(home)
+        gates = flags.parse_list(",".join(word(listed) for _, listed in entries))
+        ours = [entry for entry, _ in entries]
+        configs = (each for each in roots if word(each, "kind") == "KubeletConfiguration")
+        kubelet = child(next(configs, None), "featureGates")
+    return Settings(
+        tool.name,
+        gates,
+        version_in(word(root, *tool.version)),
+        _as_gates(kubelet) if kubelet else None,
+        word(root, "metadata", "name"),
+        [document.values(each, ours) for each in roots],
+    )
+
+
+def read(content: bytes) -> Settings:
+    return _read(document.decode(content)[0])
+
+
+def patch(content: bytes, changes: Changes) -> bytes:
+    return document.edit(content, changes, _read, _ways)
+
+
+def _ways(text: str, name: str, value: bool | None) -> Iterator[str]:
+    _, root, tool = _find(text)
+    api = word(root, "apiVersion").rpartition("/")[2]
+    if tool.name == "KubeOne" and api in ("v1alpha1", "v1beta1"):
+        raise BadFile(
+            f"is a KubeOne {api} file, which has no field for gates",
+            "Upgrade KubeOne, then: kubeone config migrate",
+        )
+    trail = [root]
+    for key in tool.home:
+        if not isinstance(found := child(trail[-1], key), MappingNode | SequenceNode):
+            break
+        trail.append(found)
+    home = trail[-1] if len(trail) > len(tool.home) else None
+    if tool.name != "kubeadm":
+        yield from _in_a_map(text, trail, tool, child(home, name), name, value)
+        return
+    for entry, listed in reversed(_flag_entries(home)):
+        yield from flags.list_edits(text, *splice.span(text, listed), name, value)
+        if value is None:
+            yield splice.remove_and_prune(text, trail, entry)
+        else:  # An empty or unquoted list may not take one more entry as it stands.
+            whole = ",".join(
+                filter(None, (word(listed), flags.entry_for(name, value, word(listed))))
+            )
+            yield splice.replace(text, listed, splice.inline(Quoted(whole), False))
+    if value is not None:
+        listed_as = Quoted(flags.entry_for(name, value, ""))
+        as_list = isinstance(home, SequenceNode) or (home is None and api >= "v1beta4")
+        new = [{"name": _FLAG, "value": listed_as}] if as_list else {_FLAG: listed_as}
+        yield from _adding(text, trail, tool, new)
+
+
+def _in_a_map(
+    text: str, trail: list[Node], tool: _Tool, own: Node | None, name: str, value: bool | None
+) -> Iterator[str]:
+    if value is None:
+        yield from [splice.remove_and_prune(text, trail, own)] if own else ()
+        return
+    new = Quoted(flags.spelt(value)) if tool.name == "kops" else value  # kops wants strings.
+    if own is None:
+        yield from _adding(text, trail, tool, {name: new})
+    elif tool.name == "kops" and getattr(own, "style", "") == "'":
+        yield splice.replace(text, own, f"'{new}'")
+    else:
+        yield splice.replace(text, own, splice.inline(new, False))
+
+
+def _adding(text: str, trail: list[Node], tool: _Tool, new: Any) -> Iterator[str]:
+    """With whatever parents are missing."""
+    missing, parent = tool.home[len(trail) - 1 :], trail[-1]
+    for key in reversed(missing):
+        new = {key: new}
+    if missing and is_null(child(parent, missing[0])):
+        yield splice.fill(text, parent, missing[0], new[missing[0]])
+    elif isinstance(parent, MappingNode) == isinstance(new, dict):
+        yield splice.add(text, parent, new if isinstance(new, dict) else new[0])

@@ -1,0 +1,151 @@
+"""Adds and removes one entry of a YAML or JSON collection, and leaves every other byte."""
+
+import json
+import re
+from typing import Any
+
+from ruamel.yaml import MappingNode, Node, ScalarNode
+
+from k8s.gates.document import is_null
+
+
+class Quoted(str):
+    """A string that YAML would otherwise read as something else."""
+
+
+def span(text: str, node: Node) -> tuple[int, int]:
+    """A block collection's own end mark lies past the comments that follow it."""
+    start = node.start_mark.index
+    if isinstance(node, ScalarNode) or is_flow(node):
+        return start, start + len(text[start : node.end_mark.index].rstrip())
+    return start, entries(text, node)[-1][1]
+
+
+def is_flow(node: Node) -> bool:
+    return bool(getattr(node, "flow_style", False))
+
+
+def entries(text: str, node: Node) -> list[tuple[int, int]]:
+    if not isinstance(node, MappingNode):
+        return [span(text, item) for item in node.value]
+    return [(key.start_mark.index, _pair_end(text, key, value)) for key, value in node.value]
+
+
+def _pair_end(text: str, key: Node, value: Node) -> int:
+    aliased = value.start_mark.index < key.end_mark.index
+    if aliased or (is_null(value) and not value.value):
+        found = re.compile(r"\s*:(\s*\*[^\s,\]}]+)?").match(text, key.end_mark.index)
+        return found.end() if found else int(key.end_mark.index)
+    return span(text, value)[1]
+
+
+def _newline(text: str) -> str:
+    found = re.search(r"\r\n|\r|\n", text)
+    return found[0] if found else "\n"
+
+
+def _line_start(text: str, index: int) -> int:
+    return max(text.rfind("\n", 0, index), text.rfind("\r", 0, index)) + 1
+
+
+def _line_end(text: str, index: int) -> int:
+    found = re.compile(r"[\r\n]").search(text, index)
+    return found.start() if found else len(text)
+
+
+def inline(value: Any, as_json: bool) -> str:
+    """What we make is padded, `{ like: this }`, so that removal can tell it from a user's `{}`."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_pair(k, v, as_json) for k, v in value.items()) + " }"
+    if isinstance(value, list):
+        return "[ " + ", ".join(inline(each, as_json) for each in value) + " ]"
+    return value if type(value) is str and not as_json else json.dumps(value)
+
+
+def _pair(key: str, value: Any, as_json: bool) -> str:
+    return f"{inline(key, as_json)}: {inline(value, as_json)}"
+
+
+def _block(value: Any, step: str) -> list[str]:
+    if isinstance(value, list):
+        rows = [_block(each, step) for each in value]
+        return [("  " if n else "- ") + row for each in rows for n, row in enumerate(each)]
+    if not isinstance(value, dict):
+        return [inline(value, False)]
+    lines = []
+    for key, inner in value.items():
+        nested = isinstance(inner, dict | list)
+        lines += (
+            [f"{key}:", *(step + row for row in _block(inner, step))]
+            if nested
+            else [_pair(key, inner, False)]
+        )
+    return lines
+
+
+def add(text: str, node: Node, value: Any) -> str:
+    """Appends an item to a sequence, or a one-key dict's pair to a mapping."""
+    spans, mapping = entries(text, node), isinstance(node, MappingNode)
+    as_json = text.lstrip().startswith("{")
+    if is_flow(node):
+        new = inline(value, as_json)[2:-2] if mapping else inline(value, as_json)
+        if not spans:
+            at = text.index("{" if mapping else "[", node.start_mark.index) + 1
+            return text[:at] + new + text[at:]
+        start, end = spans[-1]
+        indent = text[_line_start(text, start) : start]
+        gap = " " if indent.strip() else _newline(text) + indent
+        return f"{text[:end]},{gap}{new}{text[end:]}"
+    start = spans[0][0]
+    lead = text[_line_start(text, start) : start]
+    step = " " * min(map(len, re.findall(r"(?m)^ +(?=\w)", text)), default=2)
+    rows = _block(value, step)
+    first = lead if not mapping and "-" in lead else " " * len(lead)
+    lines = [(" " * len(lead) if n else first) + row for n, row in enumerate(rows)]
+    at = _line_end(text, spans[-1][1])
+    return text[:at] + "".join(_newline(text) + line for line in lines) + text[at:]
+
+
+def fill(text: str, parent: Node, key: str, value: Any) -> str:
+    """Gives a value to a key that has none."""
+    index = max(n for n, (name, _) in enumerate(parent.value) if name.value == key)
+    colon = text.index(":", parent.value[index][0].end_mark.index) + 1
+    end = entries(text, parent)[index][1]
+    return f"{text[:colon]} {inline(value, text.lstrip().startswith('{'))}{text[end:]}"
+
+
+def replace(text: str, node: Node, new: str) -> str:
+    start, end = span(text, node)
+    return text[:start] + new + text[end:]
+
+
+def remove(text: str, node: Node, index: int, count: int = 1) -> str:
+    spans = entries(text, node)
+    start, end = spans[index][0], spans[index + count - 1][1]
+    if is_flow(node):
+        if index:
+            return text[: spans[index - 1][1]] + text[end:]
+        if len(spans) > count:
+            return text[:start] + text[spans[count][0] :]
+        return text[:start] + re.sub(r"^\s*,", "", text[end:])
+    line = _line_start(text, start)
+    indent = re.compile(r" *").match(text, line)
+    comments = re.findall(r"(?<=\s)#[^\r\n]*", text[start : _line_end(text, end)])
+    kept = "".join(f"{_newline(text)}{indent[0] if indent else ''}{each}" for each in comments)
+    before = re.sub(r"(\r\n|\r|\n)\Z", "", text[:line])
+    return before + kept + text[_line_end(text, end) :]
+
+
+def remove_and_prune(text: str, trail: list[Node], leaf: Node) -> str:
+    """Removes `leaf` from the last collection of the trail, with the parents that we would add."""
+    parent = trail[-1]
+    children = (
+        [value for _, value in parent.value] if isinstance(parent, MappingNode) else parent.value
+    )
+    start, end = span(text, parent)
+    ours = not is_flow(parent) or bool(re.match(r"[{\[] \S", text[start:end]))
+    if len(children) > 1 or len(trail) == 1 or not ours:
+        return remove(text, parent, next(n for n, each in enumerate(children) if each is leaf))
+    if is_flow(parent) and not is_flow(trail[-2]):
+        return text[:start].rstrip(" ") + text[end:]  # back to a key with no value
+    return remove_and_prune(text, trail[:-1], parent)

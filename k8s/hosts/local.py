@@ -1,0 +1,72 @@
+"""A file on this host."""
+
+import os
+import socket
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from k8s.errors import KubeError
+from k8s.gates.document import LARGEST
+from k8s.gates.files import GateFile, Location, is_rival
+
+
+def _head(path: Path) -> bytes:
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(0, "it is not a regular file")
+    with path.open("rb") as file:
+        return file.read(LARGEST + 1)
+
+
+def _rivals(path: Path) -> Iterator[str]:
+    """The kubelet loads every file not starting with a dot, whatever its suffix."""
+    for other in sorted(path.parent.iterdir()):
+        readable = other.is_file() and os.access(other, os.R_OK)
+        if (
+            readable
+            and not other.name.startswith(".")
+            and not other.samefile(path)
+            and is_rival(_head(other))
+        ):
+            yield str(other)
+
+
+class LocalHost:
+    def read(self, location: Location) -> GateFile:
+        path = Path(location.path)
+        try:
+            content = _head(path)
+            rivals = tuple(_rivals(path)) if location.is_manifest else ()
+        except OSError as error:
+            hint = "Check the path. A control-plane host's files need root: sudo, or --ssh."
+            raise KubeError(f"{path} cannot be read: {error.strerror}", hint) from error
+        return GateFile(location, content, frozenset([socket.gethostname()]), rivals)
+
+    def may_write(self, location: Location) -> bool:
+        real = Path(location.path).resolve()
+        return os.access(real, os.W_OK) and os.access(real.parent, os.W_OK)
+
+    def replace(self, location: Location, old: bytes, new: bytes) -> None:
+        real = Path(location.path).resolve()  # A symlink stays a symlink.
+        try:
+            self._replace(real, old, new)
+        except OSError as error:
+            hint = "The file is as it was. Check its rights, and the free space."
+            raise KubeError(f"{real} cannot be written: {error.strerror}", hint) from error
+
+    def _replace(self, real: Path, old: bytes, new: bytes) -> None:
+        was = real.stat()
+        descriptor, name = tempfile.mkstemp(dir=real.parent, prefix=".volmedic-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(new)
+                file.flush()
+                os.fchown(descriptor, was.st_uid, was.st_gid)
+                os.fchmod(descriptor, stat.S_IMODE(was.st_mode))
+                os.fsync(descriptor)
+            if _head(real) != old:
+                raise KubeError(f"{real} has changed since the diff", retryable=True)
+            Path(name).replace(real)
+        finally:
+            Path(name).unlink(missing_ok=True)

@@ -1,0 +1,123 @@
+"""A file on another host, through the system's ssh: its configuration, bastions and host keys."""
+
+import base64
+import shlex
+import subprocess
+from dataclasses import replace
+
+from k8s.errors import KubeError
+from k8s.gates.document import LARGEST
+from k8s.gates.files import GateFile, Location, digest, is_rival
+
+USUAL_PLACES = "/etc/kubernetes/manifests/kube-controller-manager"
+_NEEDS_ROOT, _CHANGED, _SSH_FAILED = 77, 75, 255
+_MARK = "volmedic-file"  # A login script may print before we do.
+
+_READ = f"""
+file=$1
+[ -n "$file" ] ||
+  for file in {USUAL_PLACES}.manifest {USUAL_PLACES}.yaml; do [ -e "$file" ] && break; done
+dir=$(dirname -- "$file")
+[ "$(id -u)" = 0 ] || {{ [ -r "$file" ] && [ -r "$dir" ]; }} || exit {_NEEDS_ROOT}
+[ -f "$file" ] || {{ echo "there is no file $file" >&2; exit 1; }}
+send() {{
+  printf '\\n{_MARK} %s ' "$(printf %s "$1" | base64 | tr -d '\\n')"
+  head -c {LARGEST + 1} -- "$1" | base64 | tr -d '\\n'
+}}
+printf '\\n{_MARK} %s' "$(hostname)"
+send "$file"
+for other in "$dir"/*; do
+  [ -f "$other" ] && ! [ "$other" -ef "$file" ] &&
+    grep -qs controller-manager -- "$other" && send "$other"
+done
+printf '\\n{_MARK} end\\n'
+"""
+_WRITABLE = f"""
+real=$(readlink -f -- "$1") || exit {_NEEDS_ROOT}
+[ "$(id -u)" = 0 ] ||
+  {{ [ -O "$real" ] && [ -w "$real" ] && [ -w "$(dirname -- "$real")" ]; }} || exit {_NEEDS_ROOT}
+"""
+# A lost connection ends stdin early, so the new bytes are checked before they take the name.
+_WRITE = f"""{_WRITABLE}
+new=$(mktemp "$(dirname -- "$real")/.volmedic-XXXXXX") || exit 1
+trap 'rm -f -- "$new"' EXIT
+trap 'exit 1' HUP INT TERM PIPE
+sum() {{ sha256sum < "$1" | cut -d ' ' -f 1; }}
+cp -p -- "$real" "$new" && cat > "$new" || exit 1
+[ "$(sum "$new")" = "$3" ] || {{ echo "the new file arrived cut short" >&2; exit {_CHANGED}; }}
+sync "$new" 2>/dev/null
+[ "$(sum "$real")" = "$2" ] || {{ echo "$1 has changed since the diff" >&2; exit {_CHANGED}; }}
+mv -f -- "$new" "$real"
+"""
+
+
+class SshHost:
+    def __init__(self, destination: str, timeout: float) -> None:
+        self._destination = destination
+        self._timeout = max(5, timeout)
+
+    def read(self, location: Location) -> GateFile:
+        printed = self._run(_READ, location.path).decode(errors="replace").splitlines()
+        rows = [line.split(" ")[1:] for line in printed if line.startswith(_MARK)]
+        if len(rows) < 3 or rows[-1] != ["end"]:
+            raise KubeError(f"{self._destination} sent only part of the file", retryable=True)
+        (path, content), *others = [tuple(map(base64.b64decode, row)) for row in rows[1:-1]]
+        return GateFile(
+            replace(location, path=path.decode()),
+            content,
+            frozenset({rows[0][0], self._destination.rpartition("@")[2]}),
+            tuple(name.decode(errors="replace") for name, other in others if is_rival(other)),
+        )
+
+    def may_write(self, location: Location) -> bool:
+        try:
+            self._run(_WRITABLE, location.path)
+        except KubeError as error:
+            if error.status != _NEEDS_ROOT:
+                raise
+            return False
+        return True
+
+    def replace(self, location: Location, old: bytes, new: bytes) -> None:
+        self._run(_WRITE, location.path, digest(old), digest(new), given=new)
+
+    def _run(self, script: str, *arguments: str, given: bytes = b"") -> bytes:
+        words = ["sh", "-c", script, "sh", *arguments]
+        done = self._ssh(words, given)
+        as_root = done.returncode == _NEEDS_ROOT
+        if as_root:
+            done = self._ssh(["sudo", "-n", *words], given)
+        if done.returncode == 0:
+            return done.stdout
+        said = done.stderr.decode(errors="replace").strip().splitlines() or [
+            "the connection was lost"
+        ]
+        message, refused = (
+            f"{self._destination}: {said[-1]}",
+            ("Permission denied", "verification failed", "resolve"),
+        )
+        if done.returncode == _SSH_FAILED or done.returncode < 0:
+            hint = (
+                f"Check that `ssh {self._destination} true` works with no prompt, host key and all."
+            )
+            raise KubeError(message, hint, retryable=not any(each in said[-1] for each in refused))
+        if as_root and "sudo" in said[-1]:
+            raise KubeError(message, "That user needs sudo with no password.", status=_NEEDS_ROOT)
+        hint = "With --ssh, --manifest names the path on those hosts."
+        raise KubeError(message, hint, retryable=done.returncode == _CHANGED)
+
+    def _ssh(self, words: list[str], given: bytes) -> subprocess.CompletedProcess[bytes]:
+        options = ["-T", "-o", "BatchMode=yes", "-o", f"ConnectTimeout={round(self._timeout)}"]
+        command = ["ssh", *options, "--", self._destination, shlex.join(words)]
+        try:
+            return subprocess.run(
+                command, input=given, capture_output=True, timeout=2 * self._timeout
+            )
+        except subprocess.TimeoutExpired as error:
+            raise KubeError(
+                f"{self._destination} did not answer in time", retryable=True
+            ) from error
+        except OSError as error:
+            raise KubeError(
+                f"ssh cannot be run: {error.strerror}", "Install OpenSSH's client."
+            ) from error

@@ -1,0 +1,50 @@
+"""Plans `gates set` and `gates unset`: one host at a time, standbys first, the spec last."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from k8s.gates.document import Changes
+from k8s.gates.files import GateFile
+from playbooks import control_plane
+from playbooks.findings import Code, Evidence, Finding, Severity
+from playbooks.steps.base import Step
+from playbooks.steps.gates import AwaitManager, WriteGates
+from playbooks.survey import Survey
+from playbooks.text import listing
+
+
+def rewriting(survey: Survey, contents: Iterable[tuple[GateFile, bytes]]) -> tuple[Step, ...]:
+    plans: list[tuple[int, list[Step]]] = []
+    for file, new in contents:
+        manager = control_plane.manager_of(survey, file) if file.location.is_manifest else None
+        write = WriteGates(file, new, manager.pod.node if manager else None)
+        steps: list[Step] = [write] if new != file.content else []
+        gates = replace(file, content=new).settings.gates
+        if manager and steps:
+            steps.append(AwaitManager(manager.pod.node, gates, write, manager.pod.uid))
+        elif manager and (manager.gates != gates or not manager.pod.ready):
+            steps.append(AwaitManager(manager.pod.node, gates))  # as after a crash of ours
+        plans.append((int(bool(manager.leads)) if manager else 2, steps))
+    return tuple(step for _, steps in sorted(plans, key=lambda plan: plan[0]) for step in steps)
+
+
+def finding_for(survey: Survey, steps: tuple[Step, ...], code: Code, what: str) -> list[Finding]:
+    if not steps:
+        return []
+    restarts = any(step.needs for step in steps)
+    places = listing(step.target for step in steps if step.writes) or "the running pods"
+    return [
+        Finding(
+            code=code,
+            playbook="undo" if code is Code.UNDO else "feature-gates",
+            severity=Severity.WARNING,
+            summary=f"{what} in {places}",
+            evidence=(Evidence("kubernetes", control_plane.exposure(survey)),) if restarts else (),
+            steps=steps,
+        )
+    ]
+
+
+def findings(changes: Changes, survey: Survey) -> list[Finding]:
+    steps = rewriting(survey, ((file, file.patched(changes)) for file in survey.files))
+    return finding_for(survey, steps, Code.GATE_CHANGE, f"Change {listing(changes)}")

@@ -1,0 +1,155 @@
+"""`gates show`, `gates set` and `gates unset`."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+from cloud.dialects import DIALECTS
+from k8s.gates import flags, lifetimes
+from k8s.gates.document import Changes
+from k8s.gates.lifetimes import LIFETIMES, Gates
+from playbooks import control_plane, gate_changes
+from playbooks.survey import Survey
+from playbooks.text import listing
+from runbooks import SCHEMA
+from runbooks.errors import Exit, Problem
+from runbooks.session import Session
+from runbooks.terminal import Line
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*")
+_UNKNOWN = "unknown"
+
+
+def parse_changes(words: Sequence[str], setting: bool) -> Changes:
+    changes: dict[str, bool | None] = {}
+    for entry in (part for word in words for part in word.split(",") if part):
+        name, equals, value = entry.partition("=")
+        on = flags.truth(value)
+        if not _NAME.fullmatch(name) or (on is None if setting else equals):
+            form = "NAME=true or NAME=false" if setting else "a gate's name alone"
+            raise Problem(f"{entry!r} is not a gate", f"Write {form}.", Exit.USAGE)
+        if changes.setdefault(name, on) is not on:
+            raise Problem(f"{name} is given as both true and false", "Choose one.", Exit.USAGE)
+    return changes
+
+
+def change(session: Session, changes: Changes, offline: bool, unlisted: bool) -> None:
+    eyes = session.gate_eyes(session.places, offline)
+    survey = eyes.first()
+    if service := control_plane.managed_by(survey):
+        raise Problem(_managed(service), "Upgrade the cluster, or ask its provider.", Exit.REFUSED)
+    if not survey.files:
+        hint = "Pass --manifest FILE, --ssh HOST or --spec FILE."
+        raise Problem("nothing says where the gates are written", hint, Exit.USAGE)
+    _check_names(survey, changes, unlisted)
+    session.report.all_clear = "The gates are already as asked, so nothing was written."
+    session.repair(offline).run(eyes, survey, partial(gate_changes.findings, changes))
+
+
+def _check_names(survey: Survey, changes: Changes, unlisted: bool) -> None:
+    for file in survey.files:
+        version = control_plane.version_of(survey, file)
+        for name, value in changes.items():
+            if value is None and name in file.settings.gates:
+                continue
+            known = {
+                each.lower(): each for each in (*LIFETIMES, *file.settings.gates) if each != name
+            }
+            near = get_close_matches(name.lower(), known, 1, 0.85) if name not in LIFETIMES else []
+            guess = f"Did you mean {known[near[0]]}? " if near else ""
+            if value is None:
+                if near and known[near[0]] in file.settings.gates:
+                    raise Problem(
+                        f"{file.location} has no gate {name}", guess.strip(), Exit.REFUSED
+                    )
+            elif name not in LIFETIMES and not unlisted:
+                hint = (
+                    f"{guess}For any other gate pass --unlisted-gate; only the rollback guards it."
+                )
+                raise Problem(
+                    f"{name} is not a storage gate that volmedic knows", hint, Exit.REFUSED
+                )
+            elif version and (why := lifetimes.rejection(name, value, version)):
+                hint = f"{file.location} is for {version}, which would not start."
+                raise Problem(f"Rule 10: {why}", hint, Exit.REFUSED)
+
+
+def _managed(service: str) -> str:
+    return f"{service} manages this control plane, so its gates cannot be seen or changed"
+
+
+def show(session: Session, offline: bool) -> Exit:
+    survey = session.gate_eyes(session.places, offline, kubelets=True).first()
+    rows = [
+        _row("controller-manager", [each.pod.node], each.version, each.gates, leader=each.leads)
+        for each in control_plane.managers(survey)
+    ]
+    for file in survey.files:
+        settings, version = file.settings, control_plane.version_of(survey, file)
+        rows.append(_row(settings.tool, [str(file.location)], version, settings.gates))
+    rows += _kubelets(survey)
+    notes = list(survey.notes)
+    if service := control_plane.managed_by(survey):
+        notes.append(_managed(service) + ".")
+    elif not offline and not survey.inventory.manager_pods:
+        notes.append("No controller manager's pod is visible. Try --ssh or --manifest.")
+    terminal = session.terminal
+    if terminal.output == "json":
+        unchecked = [{"source": gap.source, "reason": gap.reason} for gap in survey.gaps]
+        found = {"components": rows, "unchecked": unchecked, "notes": notes, "error": None}
+        terminal.document({"schema": SCHEMA, "context": survey.cluster.context, **found})
+    else:
+        terminal.table(
+            [
+                ("COMPONENT", "WHERE", "VERSION", "LEADS", "GATES"),
+                *(c for r in rows for c in _cells(r)),
+            ]
+        )
+        terminal.show(Line(gap.reason, "UNCHECKED  ") for gap in survey.gaps)
+        terminal.show(Line(note, "Note: ") for note in notes)
+    return Exit.COULD_NOT_LOOK if survey.gaps else Exit.OK
+
+
+def _row(
+    kind: str, where: list[str], version: object, gates: Gates | None, **more: Any
+) -> dict[str, Any]:
+    known = {"version": str(version) if version else None, "gates": gates}
+    return {"component": kind, "where": where, "leader": None, "migrated": None, **known, **more}
+
+
+def _kubelets(survey: Survey) -> list[dict[str, Any]]:
+    groups: dict[str, dict[str, Any]] = {}
+    plugins = [dialect.in_tree_plugin for dialect in DIALECTS.values()]
+    for node in survey.cluster.nodes:
+        csi_node = survey.inventory.csi_nodes.get(node.name)
+        migrated = list(filter(csi_node.has_migrated, plugins)) if csi_node else None
+        version = lifetimes.version_in(node.status.node_info.kubelet_version)
+        row = _row(
+            "kubelet", [], version, survey.cluster.kubelet_gates.get(node.name), migrated=migrated
+        )
+        groups.setdefault(repr(row), row)["where"].append(node.name)
+    return list(groups.values())
+
+
+def _cells(row: dict[str, Any]) -> list[tuple[str, ...]]:
+    gates = row["gates"]
+    lines = (
+        [_UNKNOWN] if gates is None else [f"{name}={str(on).lower()}" for name, on in gates.items()]
+    )
+    lines = lines or ["none set"]
+    if row["component"] == "kubelet":
+        migrated = _UNKNOWN if row["migrated"] is None else listing(row["migrated"]) or "nothing"
+        lines.append(f"(migrated: {migrated.replace('kubernetes.io/', '')})")
+    leads = {True: "yes", False: "no"}.get(
+        row["leader"], _UNKNOWN * (row["component"] == "controller-manager")
+    )
+    first, others = row["where"][0], len(row["where"]) - 1
+    head = (
+        row["component"],
+        first + f" +{others}" * bool(others),
+        row["version"] or _UNKNOWN,
+        leads,
+    )
+    return [(*(("",) * 4 if index else head), line) for index, line in enumerate(lines)]

@@ -1,0 +1,100 @@
+"""Stands in for a control-plane host's kubelet. A real controller manager judges the flags."""
+
+import hashlib
+import re
+import subprocess
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from runbooks.sandbox.api import Json, stamp
+from runbooks.sandbox.binaries import binaries
+from runbooks.sandbox.kubelet import pod_status
+from runbooks.sandbox.machines import Glimpse
+from runbooks.sandbox.world import World
+
+_NAME = "kube-controller-manager"
+
+
+@dataclass
+class ControlHost:
+    name: str
+    manifests: Path
+    running: str = ""  # the hash of the file in force
+    flags: str = ""
+    ready: bool = False
+    starts: int = 0
+
+
+class StaticPods:
+    def __init__(self, world: World) -> None:
+        self.hosts: dict[str, ControlHost] = {}
+        self.leaders: list[tuple[str, str]] = []  # each in turn, with the flags that it had
+        self.files_seen: set[str] = set()
+        self._world = world
+        world.actors.append(self.tick)
+
+    def add_host(self, name: str, file: str, manifest: str) -> Path:
+        self._world.add_node(name, labels={"node-role.kubernetes.io/control-plane": ""})
+        directory = self._world.directory / name / "manifests"
+        directory.mkdir(parents=True)
+        (directory / file).write_text(manifest)
+        with self._world.still:
+            self.hosts[name] = ControlHost(name, directory)
+        return directory / file
+
+    def tick(self, cluster: Glimpse) -> None:
+        for host in self.hosts.values():
+            # Every file that does not start with a dot, whatever its suffix; the last one wins.
+            files = sorted(f for f in host.manifests.iterdir() if f.is_file() and f.name[0] != ".")
+            self.files_seen.update(each.name for each in files)
+            content = files[-1].read_bytes()
+            if (digest := hashlib.sha256(content).hexdigest()) != host.running:
+                host.running, host.ready = digest, False
+                self._elect()
+                self._restart(host, yaml.safe_load(content))
+        self._elect()
+
+    def _restart(self, host: ControlHost, pod: Json) -> None:
+        api, key = self._world.api, f"kube-system/{_NAME}-{host.name}"
+        container = pod["spec"]["containers"][0]
+        host.flags = " ".join([*container.get("command", ()), *container.get("args", ())])
+        host.ready, host.starts = (
+            accepts(container["image"].rsplit(":v", 1)[1], host.flags),
+            host.starts + 1,
+        )
+        hashes = dict.fromkeys(
+            ("kubernetes.io/config.mirror", "kubernetes.io/config.hash"), host.running
+        )
+        kept = {
+            name: container[name]
+            for name in ("name", "image", "command", "args")
+            if name in container
+        }
+        api.delete("pods", key)
+        mirror = api.create(
+            "pods",
+            key,
+            {"labels": pod["metadata"]["labels"], "annotations": hashes},
+            spec={"nodeName": host.name, "containers": [kept]},
+        )
+        api.set_status("pods", key, **pod_status(mirror, host.ready, "CrashLoopBackOff"))
+
+    def _elect(self) -> None:
+        ready = [host for host in self.hosts.values() if host.ready]
+        if ready and not (self.leaders and self.hosts[self.leaders[-1][0]].ready):
+            self.leaders.append((ready[0].name, ready[0].flags))
+            lease = {"holderIdentity": f"{ready[0].name}_{uuid.uuid4()}", "renewTime": stamp(True)}
+            api, key = self._world.api, f"kube-system/{_NAME}"
+            _ = api.patch("leases", key, spec=lease) or api.create("leases", key, spec=lease)
+
+
+def accepts(version: str, command_line: str) -> bool:
+    """Only the gates are passed on: other flags could make it call a cloud."""
+    gates = [
+        f"--feature-gates={each}" for each in re.findall(r"--feature-gates[= ](\S*)", command_line)
+    ]
+    judge = [str(binaries(version) / _NAME), *gates, "--version"]
+    return subprocess.run(judge, capture_output=True, env={}).stdout.startswith(b"Kubernetes v")

@@ -2,11 +2,14 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from k8s.errors import KubeError
+from k8s.model import IN_CLUSTER
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -30,15 +33,16 @@ class _Complaints(logging.Handler):
         self.lines.append(record.getMessage())
 
 
-def load(kubeconfig: str | None, context: str | None) -> Connection:
+def _paths(kubeconfig: str | None) -> tuple[str, list[Path]]:
     listed = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     named = [Path(each).expanduser() for each in listed.split(os.pathsep) if each]
-    paths = [path for path in named if path.exists()]
+    return listed, [path for path in named if path.exists()]
+
+
+@contextmanager
+def _reading(listed: str) -> Iterator[None]:
     try:
-        if paths:
-            return _from_files(paths, context)
-        if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or context):
-            return _from_pod()
+        yield
     except KubeError:
         raise
     except Exception as error:  # The SDK lets every kind of parse error through.
@@ -46,6 +50,27 @@ def load(kubeconfig: str | None, context: str | None) -> Connection:
         raise KubeError(
             f"the kubeconfig {listed} cannot be used: {cause}", "Check it: kubectl config view"
         ) from error
+
+
+def contexts(kubeconfig: str | None) -> tuple[list[str], str | None]:
+    """All of them, and the current one."""
+    listed, paths = _paths(kubeconfig)
+    with _reading(listed):
+        merged = _merge(paths).value if paths else {"contexts": []}
+        return sorted(each["name"] for each in merged["contexts"]), merged.get("current-context")
+
+
+def load(kubeconfig: str | None, context: str | None) -> Connection:
+    listed, paths = _paths(kubeconfig)
+    with _reading(listed):
+        if paths:
+            return _from_files(paths, context)
+        if (
+            "KUBERNETES_SERVICE_HOST" in os.environ
+            and not kubeconfig
+            and context in (None, IN_CLUSTER)
+        ):
+            return _from_pod()
     raise KubeError(f"no kubeconfig at {listed}", "Pass --kubeconfig FILE, or set KUBECONFIG.")
 
 
@@ -103,4 +128,4 @@ def _from_pod() -> Connection:
     settings = Configuration()
     load_incluster_config(settings)
     namespace = (_SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return Connection("in-cluster", namespace, "service account", settings)
+    return Connection(IN_CLUSTER, namespace, "service account", settings)

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 CONTROLLER_MANAGER = "kube-controller-manager"
+IN_CLUSTER = "in-cluster"  # the context of a run inside a pod
 _NOT_STARTED = ("ContainerCreating", "PodInitializing")
 _CONTROL_PLANE_ROLES = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
@@ -156,6 +157,13 @@ class VolumeSpec(Source, frozen=True):
 
 class PersistentVolume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
+
+    @property
+    def zone(self) -> str:
+        terms = self.spec.node_affinity.required.node_selector_terms
+        rules = [rule for term in terms for rule in term.match_expressions]
+        zones = {zone for rule in rules if rule.key.endswith("/zone") for zone in rule.values}
+        return zones.pop() if len(zones) == 1 else ""
 
 
 class ClaimSpec(Api, frozen=True):

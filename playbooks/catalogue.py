@@ -9,6 +9,7 @@ from playbooks import (
     duplicate_volume,
     feature_gates,
     look_alikes,
+    obstacles,
     operation_conflict,
     stuck_disk,
     vm_failed,
@@ -41,7 +42,7 @@ PLAYBOOKS = {
             "duplicate-volume", (duplicate_volume, double_provisioner), duplicate_volume.notes
         ),
         Playbook("feature-gates", (feature_gates,)),
-        Playbook("look-alikes", (look_alikes,)),
+        Playbook("look-alikes", (look_alikes, obstacles)),
     )
 }
 
@@ -55,9 +56,8 @@ def diagnose(survey: Survey, only: Collection[str] = ()) -> list[Finding]:
         for each in found
         if each.volume not in no_detach or each.code is not Code.STUCK_ATTACHMENT
     ]
-    found += [
-        replace(each, playbook="look-alikes") for each in look_alikes.unexplained(survey, found)
-    ]
+    rest = list(look_alikes.unexplained(survey, found))
+    found += [replace(each, playbook="look-alikes") for each in rest]
     chosen = [each for each in found if not only or each.playbook in only]
     return sorted(chosen, key=lambda each: (-each.severity.rank, each.pvc or "", each.summary))
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from cloud.dialects import DIALECTS
 from cloud.model import Hold, Power, Ref
-from k8s.model import Attachment, Pod
+from k8s.model import Attachment, Claim, Pod
 from playbooks.findings import Evidence
 from playbooks.inventory import Chain
 from playbooks.site import Site
@@ -31,13 +31,25 @@ def for_chain(survey: Survey, chain: Chain) -> tuple[Evidence, ...]:
     sites = survey.sites(chain)
     found = [Evidence(chain.dialect.source, fact) for fact in _cloud(survey, chain, sites)]
     found += [Evidence(KUBERNETES, fact) for site in sites for fact in _node(survey, site)]
-    for pod in chain.pods:
-        events = survey.inventory.events_of(pod) if pod.waiting else []
-        found += [
-            Evidence("event", f"{each.reason}: {quoted(each.message)}") for each in events[:2]
-        ]
+    found += [each for pod in chain.pods if pod.waiting for each in _events(survey, pod)]
     found += for_guids(survey, chain.disk, " ".join(each.fact for each in found))
     return tuple(dict.fromkeys(found))
+
+
+def for_claim(survey: Survey, claim: Claim) -> tuple[Evidence, ...]:
+    provisioner = survey.inventory.provisioner_of(claim) or "no provisioner"
+    fact = f"it is not bound; its class is {claim.storage_class or 'none'} ({provisioner})"
+    pods = (pod for pod in survey.inventory.pods_of(claim) if pod.waiting)
+    events = [*_events(survey, claim), *(each for pod in pods for each in _events(survey, pod))]
+    return (Evidence(KUBERNETES, fact), *dict.fromkeys(events))
+
+
+def _events(survey: Survey, item: Pod | Claim) -> Iterator[Evidence]:
+    if isinstance(item, Pod) and not item.node:
+        why = item.condition("PodScheduled").message
+        yield Evidence(KUBERNETES, f"{item.key} has no node" + (f": {quoted(why)}" if why else ""))
+    for each in survey.inventory.events_of(item)[:2]:
+        yield Evidence("event", f"{each.reason}: {quoted(each.message)}")
 
 
 def for_guids(survey: Survey, near: Ref, text: str) -> list[Evidence]:

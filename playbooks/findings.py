@@ -7,6 +7,7 @@ from typing import Any
 from cloud.model import Ref
 from playbooks.inventory import Chain
 from playbooks.steps.base import Step
+from playbooks.text import plain
 
 
 class Severity(StrEnum):
@@ -56,7 +57,7 @@ class Advice:
     commands: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return "\n".join((self.text, *self.commands))
+        return "\n".join((plain(self.text), *self.commands))
 
 
 @dataclass(frozen=True, kw_only=True)

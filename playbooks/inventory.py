@@ -109,6 +109,12 @@ class Inventory:
     def pods_of(self, claim: Claim) -> list[Pod]:
         return self._by_claim_key.get(claim.key, [])
 
+    def is_due(self, claim: Claim) -> bool:
+        """Whether an unbound claim should have its disk by now, or rightly waits for a pod."""
+        classes = (each for each in self.cluster.storageclasses if each.name == claim.storage_class)
+        lazy = any(each.volume_binding_mode == "WaitForFirstConsumer" for each in classes)
+        return not claim.deleting and (not lazy or any(pod.waiting for pod in self.pods_of(claim)))
+
     def provisioner_of(self, claim: Claim) -> str:
         named = (each for each in self.cluster.storageclasses if each.name == claim.storage_class)
         return claim.metadata.annotations.provisioner or next((e.provisioner for e in named), "")

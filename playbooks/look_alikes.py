@@ -1,16 +1,26 @@
-"""It looks like a stuck disk, but no detach would help. Each of these gets advice, not steps."""
+"""It looks like a stuck disk, but no detach would help. Each of these gets advice, not steps.
 
-from collections.abc import Iterable, Iterator
+- in-use-elsewhere: a live pod on another node has the disk. In a rolling update this never
+  clears by itself: the old pod stays until the new one is Ready.
+
+- unmount-stuck: a Ready node lists the disk as in use, with no pod for it. It may be mounted.
+
+- unexplained: a pod or a claim waits, and no playbook knows why. That is never called healthy.
+"""
+
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from k8s.model import Pod
+from cloud.dialects import DIALECTS, dialect_for
+from k8s.model import Claim, Pod
 from playbooks import evidence
 from playbooks.findings import Advice, Code, Finding, Severity, about
 from playbooks.inventory import Chain
 from playbooks.site import Site
 from playbooks.steps.waits import WaitOut
 from playbooks.survey import Survey
+from playbooks.target import Kind
 from playbooks.text import listing
 
 
@@ -111,7 +121,7 @@ def _unmount_stuck(survey: Survey, chain: Chain, site: Site) -> Finding:
     return _finding(survey, chain, Code.UNMOUNT_STUCK, summary, advice, node=node, **young)
 
 
-def unexplained(survey: Survey, found: Iterable[Finding]) -> Iterator[Finding]:
+def unexplained(survey: Survey, found: Sequence[Finding]) -> Iterator[Finding]:
     """A pod that waits is never reported as healthy."""
     explained = {pod for finding in found for pod in finding.explains}
     for chain in survey.chains:
@@ -121,8 +131,11 @@ def unexplained(survey: Survey, found: Iterable[Finding]) -> Iterator[Finding]:
         pod, names = pods[0], listing(each.key for each in pods)
         site = survey.site_on(chain, pod.node) if pod.node else None
         more: dict[str, Any] = {}
-        if site and site.served and not _failed_since_attach(survey, chain, site, pod):
+        if site and site.served and not mount_errors(survey, chain, site, pod):
             summary = f"{names} has its disk in both views, and has not started yet"
+            more = {"severity": Severity.INFO}
+        elif (why := pod.condition("PodScheduled").message) and "volume" not in why.lower():
+            summary = f"{names} has no node, for a reason that is not its disk"
             more = {"severity": Severity.INFO}
         elif survey.is_young(pod.waiting_since, chain.disk.cloud):
             summary = f"In progress: {names} has waited{survey.lasting(pod.waiting_since)} so far"
@@ -130,11 +143,10 @@ def unexplained(survey: Survey, found: Iterable[Finding]) -> Iterator[Finding]:
         else:
             lasting = survey.lasting(pod.waiting_since)
             summary = f"{names} has waited{lasting} for {chain.disk.name}; no playbook knows why"
-        advice = Advice(
-            "Start from the evidence, the pod's events and the CSI driver's log.",
-            (survey.kubectl("-n", pod.namespace, "describe", "pod", pod.name),),
-        )
+        advice = _describe(survey, "pod", pod)
         yield _finding(survey, chain, Code.UNEXPLAINED, summary, advice, **more)
+    yield from _unbound(survey, {finding.pvc for finding in found})
+    yield from _without_claim(survey)
 
 
 def attached_at(survey: Survey, chain: Chain, site: Site) -> datetime | None:
@@ -144,10 +156,65 @@ def attached_at(survey: Survey, chain: Chain, site: Site) -> datetime | None:
     return max(filter(None, times), default=None)
 
 
-def _failed_since_attach(survey: Survey, chain: Chain, site: Site, pod: Pod) -> bool:
+def mount_errors(survey: Survey, chain: Chain, site: Site, pod: Pod) -> list[str]:
+    """Since the attach: those from before it only said that the disk had not come."""
     attached = attached_at(survey, chain, site)
-    return any(
-        event.reason in ("FailedMount", "FailedMapVolume")
-        and not (attached and event.last_seen and event.last_seen < attached)
+    return [
+        event.message
         for event in survey.inventory.events_of(pod)
+        if event.reason in ("FailedMount", "FailedMapVolume")
+        and not (attached and event.last_seen and event.last_seen < attached)
+    ]
+
+
+def _unbound(survey: Survey, explained: set[str | None]) -> Iterator[Finding]:
+    inventory = survey.inventory
+    for claim in survey.claims:
+        if claim.key in explained or claim.key in inventory.by_claim or not inventory.is_due(claim):
+            continue
+        provisioner, lost = inventory.provisioner_of(claim), claim.spec.volume_name
+        dialect = dialect_for(provisioner)
+        pods = [pod.key for pod in inventory.pods_of(claim) if pod.waiting]
+        ours = dialect or survey.target.named or (pods and not provisioner)
+        if lost in inventory.pvs or not ours or not survey.knows_use:
+            continue
+        made = claim.metadata.creation_timestamp
+        young = not lost and survey.is_young(
+            made, dialect.name if dialect else next(iter(DIALECTS))
+        )
+        state = (
+            f"names the PV {lost}, which is gone"
+            if lost
+            else f"has had no disk{survey.lasting(made)}"
+        )
+        yield Finding(
+            code=Code.UNEXPLAINED,
+            severity=Severity.INFO if young else Severity.CRITICAL if pods else Severity.WARNING,
+            summary=f"{'In progress: ' * young}{claim.key} {state}",
+            pvc=claim.key,
+            evidence=evidence.for_claim(survey, claim),
+            advice=_describe(survey, "pvc", claim),
+        )
+
+
+def _without_claim(survey: Survey) -> Iterator[Finding]:
+    inventory, target = survey.inventory, survey.target
+    for pod in inventory.pods.values() if survey.knows_use else ():
+        scanned = not target.named and target.namespace in ("", pod.namespace)
+        if pod.waiting and (scanned or (target.kind, target.key) == (Kind.POD, pod.key)):
+            for key in (each for each in pod.claims if each not in inventory.claims):
+                young = survey.is_young(pod.waiting_since, next(iter(DIALECTS)))
+                yield Finding(
+                    code=Code.UNEXPLAINED,
+                    severity=Severity.INFO if young else Severity.CRITICAL,
+                    summary=f"{pod.key} waits for the claim {key}, which does not exist",
+                    subject=f"{pod.key} {key}",
+                    advice=_describe(survey, "pod", pod),
+                )
+
+
+def _describe(survey: Survey, kind: str, item: Pod | Claim) -> Advice:
+    return Advice(
+        "Start from the evidence, its events and the CSI driver's log.",
+        (survey.kubectl("-n", item.namespace, "describe", kind, item.name),),
     )

@@ -20,7 +20,7 @@ The repair is done when the waiting pod's node has the disk in both views.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from cloud.dialects import dialect_for
 from cloud.model import Hold
@@ -42,6 +42,8 @@ from playbooks.steps.machines import Detach, ForceDetach, StopInstance
 from playbooks.steps.waits import AwaitAttachment, AwaitSuccessor, WaitOut
 from playbooks.survey import Survey
 from playbooks.text import listing, span
+
+_KUBERNETES_WAITS = timedelta(minutes=6)
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,13 @@ def _unanswering(survey: Survey, chain: Chain, site: Site) -> _Trouble:
     steps += [*_detach(survey, chain, site), *_remove(survey, chain, site)]
     if any(_has_successor(pod) for pod in site.pods):
         steps.append(AwaitSuccessor(disk))
-    return _Trouble(code, summary, (*steps, AwaitAttachment(disk)), critical=bool(site.pods))
+    return _Trouble(
+        code,
+        summary,
+        (*steps, AwaitAttachment(disk)),
+        _by_itself(survey, chain, site),
+        bool(site.pods),
+    )
 
 
 def _held(survey: Survey, chain: Chain, site: Site) -> _Trouble | None:
@@ -180,7 +188,7 @@ def _phantom(survey: Survey, chain: Chain, site: Site) -> _Trouble:
 def _lingering(survey: Survey, chain: Chain, site: Site) -> _Trouble:
     summary = f"{chain.disk.name} has left {site.label}, but its VolumeAttachment remains"
     steps = (*_remove(survey, chain, site), AwaitAttachment(chain.disk))
-    return _Trouble(Code.STALE_ATTACHMENT, summary, steps)
+    return _Trouble(Code.STALE_ATTACHMENT, summary, steps, _by_itself(survey, chain, site))
 
 
 def _by_kubernetes_alone(survey: Survey, chain: Chain, site: Site) -> _Trouble | None:
@@ -214,6 +222,21 @@ def _without_pv(survey: Survey, attachment: Attachment) -> Finding:
             Evidence(dialect.source if dialect else "cloud", fact),
         ),
         steps=(RemoveAttachment(place, None, attachment), RemoveFinalizer(place, None, attachment)),
+    )
+
+
+def _by_itself(survey: Survey, chain: Chain, site: Site) -> Advice | None:
+    """Kubernetes' own timer runs only once no pod on the silent node wants the disk."""
+    if site.attended or (site.attachment and site.attachment.deleting):
+        return None
+    if site.pods:
+        return Advice("Kubernetes will not clear this by itself while the pod object stands.")
+    since = min(filter(None, (pod.waiting_since for pod in chain.waiters)), default=None)
+    if since is None or survey.age(since) > _KUBERNETES_WAITS:
+        return None
+    when = evidence.clock(since + _KUBERNETES_WAITS)
+    return Advice(
+        f"Unless its six-minute timer is off, Kubernetes lets go by itself at about {when}."
     )
 
 

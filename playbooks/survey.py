@@ -1,7 +1,7 @@
 """One frozen look at the cluster and its clouds. Outside what was read, a fact is unknown."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -9,7 +9,7 @@ from functools import cached_property
 from cloud.dialects import DIALECTS, parse_disk, parse_vm
 from cloud.model import CloudView, Disk, Hold, Power, Ref, Vm
 from k8s.gates.files import GateFile
-from k8s.model import Attachment, Claim, Cluster
+from k8s.model import IN_CLUSTER, Attachment, Claim, Cluster
 from playbooks.inventory import Chain, Inventory
 from playbooks.policy import Policy
 from playbooks.site import Site
@@ -62,7 +62,9 @@ class Survey:
 
     @cached_property
     def chains(self) -> list[Chain]:
-        every = self.inventory.chains.values()
+        every: Iterable[Chain] = self.inventory.chains.values()
+        if not self.cluster.whole:  # A claim that was not read may have pods that were not.
+            every = (c for c in every if c.claims or not any(pv.spec.claim_ref for pv in c.pvs))
         return [c for c in every if c.named and (c.disk in self.target.pinned or self._owns(c))]
 
     @cached_property
@@ -269,7 +271,7 @@ class Survey:
 
     def kubectl(self, *words: str) -> str:
         context = self.cluster.context
-        chosen = ["--context", context] if context and context != "in-cluster" else []
+        chosen = ["--context", context] if context and context != IN_CLUSTER else []
         return shell("kubectl", *chosen, *words)
 
 

@@ -16,6 +16,14 @@ class Kind(StrEnum):
     DISK = "disk"
 
 
+RESOURCE_OF = {
+    Kind.CLAIM: "persistentvolumeclaims",
+    Kind.PV: "persistentvolumes",
+    Kind.POD: "pods",
+    Kind.NODE: "nodes",
+}
+
+
 @dataclass(frozen=True)
 class Target:
     kind: Kind = Kind.CLUSTER

@@ -1,6 +1,5 @@
 """The bytes of each file before a rewrite. Kept beside the audit log, which must hold no secret."""
 
-import os
 from pathlib import Path
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from k8s.errors import KubeError
 from k8s.gates.files import GateFile, digest
 from runbooks.errors import Problem
+from runbooks.saved.files import write_whole
 
 
 class _Backup(msgspec.Struct):
@@ -22,18 +22,13 @@ class Backups:
 
     def keep(self, file: GateFile) -> None:
         path = self._directory / f"{digest(file.content)}.json"
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
         try:
             self._directory.mkdir(mode=0o700, exist_ok=True)
-            with os.fdopen(
-                os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb"
-            ) as out:
-                out.write(msgspec.json.encode(_Backup(1, str(file.location), file.content)))
-                out.flush()
-                os.fsync(out.fileno())
-            partial.replace(path)
-        except OSError as error:
-            raise KubeError(f"no backup could be kept at {path}: {error.strerror}") from error
+            write_whole(
+                str(path), msgspec.json.encode(_Backup(1, str(file.location), file.content))
+            )
+        except (OSError, Problem) as error:
+            raise KubeError(f"no backup could be kept: {error}") from error
 
     def fetch(self, wanted: str) -> bytes:
         path = self._directory / f"{wanted}.json"

@@ -1,4 +1,4 @@
-"""`diagnose` and `fix`."""
+"""`diagnose`, `fix` and `capture`."""
 
 from playbooks.catalogue import diagnose as every_finding
 from playbooks.catalogue import notes
@@ -6,9 +6,15 @@ from playbooks.findings import Code, Severity
 from playbooks.survey import Survey
 from playbooks.target import Target
 from playbooks.text import shell
+from runbooks import SCHEMA
+from runbooks.errors import Exit, Problem
+from runbooks.gather.gates import FileReader
 from runbooks.gather.gatherer import Gatherer
+from runbooks.render.text import unchecked_lines
+from runbooks.report import unchecked_document
 from runbooks.runner.jobs import Job
 from runbooks.session import Session
+from runbooks.terminal import Line, command_line
 
 # The findings that no pod or PV in another namespace could explain better.
 _SETTLED_AT_A_GLANCE = {
@@ -50,8 +56,40 @@ def diagnose(session: Session, target: Target) -> None:
         session.next_command = shell("volmedic", "fix", *words)
 
 
-def fix(session: Session, target: Target) -> None:
+def diagnose_from(session: Session, target: Target, names: list[str]) -> None:
+    from runbooks.gather.saved import survey_from
+
+    if session.files.ssh:
+        raise Problem("--from uses no network", "Leave out --ssh, or copy the file.", Exit.USAGE)
+    files = FileReader(session.places, session.connections.calls).read()[0]
+    report_on(session, survey_from(names, target, session.policy, files))
+
+
+def fix(session: Session, target: Target, save_plan: str | None = None) -> None:
     gatherer = session.gatherer(target)
     survey = gatherer.first()
     session.report.notes += notes(survey, session.playbooks)
     session.repair().run(gatherer, survey, session.diagnose, session.limits.max_volumes)
+    if save_plan and not session.report.error:
+        from runbooks import plans
+
+        plans.save(session, survey, save_plan)
+
+
+def capture(session: Session, target: Target, name: str) -> Exit:
+    from runbooks.saved.capture import encode
+    from runbooks.saved.files import write_whole
+
+    gatherer, terminal = session.gatherer(target), session.terminal
+    survey = gatherer.first()
+    write_whole(name, encode(survey, gatherer.readings))
+    terminal.tell(*unchecked_lines(survey.gaps))
+    if terminal.output == "json" and name != "-":
+        unchecked = unchecked_document(survey.gaps)
+        terminal.document({"schema": SCHEMA, "file": name, "unchecked": unchecked, "error": None})
+    else:
+        terminal.tell(
+            Line("Saved. Read it with:"),
+            command_line(shell("volmedic", "diagnose", "--from", name)),
+        )
+    return Exit.COULD_NOT_LOOK if survey.gaps else Exit.OK

@@ -15,6 +15,8 @@ from playbooks.survey import Survey
 from playbooks.text import listing
 from runbooks import SCHEMA
 from runbooks.errors import Exit, Problem
+from runbooks.render.text import unchecked_lines
+from runbooks.report import unchecked_document
 from runbooks.session import Session
 from runbooks.terminal import Line
 
@@ -97,7 +99,7 @@ def show(session: Session, offline: bool) -> Exit:
         notes.append("No controller manager's pod is visible. Try --ssh or --manifest.")
     terminal = session.terminal
     if terminal.output == "json":
-        unchecked = [{"source": gap.source, "reason": gap.reason} for gap in survey.gaps]
+        unchecked = unchecked_document(survey.gaps)
         found = {"components": rows, "unchecked": unchecked, "notes": notes, "error": None}
         terminal.document({"schema": SCHEMA, "context": survey.cluster.context, **found})
     else:
@@ -107,7 +109,7 @@ def show(session: Session, offline: bool) -> Exit:
                 *(c for r in rows for c in _cells(r)),
             ]
         )
-        terminal.show(Line(gap.reason, "UNCHECKED  ") for gap in survey.gaps)
+        terminal.show(unchecked_lines(survey.gaps))
         terminal.show(Line(note, "Note: ") for note in notes)
     return Exit.COULD_NOT_LOOK if survey.gaps else Exit.OK
 

@@ -72,14 +72,21 @@ class Repair:
             connections, self._effects, self._admission, self._ledger, options.reason
         )
 
-    def run(self, eyes: Eyes, survey: Survey, planner: Planner, most: int | None = None) -> None:
+    def run(
+        self,
+        eyes: Eyes,
+        survey: Survey,
+        planner: Planner,
+        most: int | None = None,
+        rounds: int = _MOST_ROUNDS,
+    ) -> None:
         """Fills in the report, whatever happens."""
         report = self._report
         report.dry_run = self._options.dry_run
         report.diagnosed(survey, [])
         self._record_start(survey)
         try:
-            self._rounds(eyes, survey, planner, most)
+            self._rounds(eyes, survey, planner, most, rounds)
         except (Exception, KeyboardInterrupt) as error:
             report.error = as_problem(error)
             self._record_loose_ends(report.error)
@@ -93,13 +100,15 @@ class Repair:
                     "run-finished", exit=report.exit, error=report.error and report.error.message
                 )
 
-    def _rounds(self, eyes: Eyes, survey: Survey, planner: Planner, most: int | None) -> None:
+    def _rounds(
+        self, eyes: Eyes, survey: Survey, planner: Planner, most: int | None, rounds: int
+    ) -> None:
         report, calls = self._report, self._connections.calls
         runner = Runner(
             eyes.again, self._admission, self._writer, self._ledger, calls, self._terminal
         )
         findings = planner(survey)
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(rounds):
             jobs = [Job.plan(finding, survey) for finding in findings]
             report.jobs += jobs
             self._admission.refuse_the_unsafe(jobs, survey)

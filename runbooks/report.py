@@ -1,5 +1,6 @@
 """What a run found and did, its exit code, and its JSON."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -49,10 +50,14 @@ class Report:
             "run": self.run,
             "context": self.context,
             "findings": [finding_document(job) for job in self.jobs],
-            "unchecked": [{"source": gap.source, "reason": gap.reason} for gap in self.gaps],
+            "unchecked": unchecked_document(self.gaps),
             "notes": list(dict.fromkeys(self.notes)),
             "error": {"message": error.message, "hint": error.hint or None} if error else None,
         }
+
+
+def unchecked_document(gaps: Iterable[Gap]) -> list[dict[str, str]]:
+    return [{"source": gap.source, "reason": gap.reason} for gap in gaps]
 
 
 def finding_document(job: Job) -> dict[str, Any]:

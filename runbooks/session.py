@@ -17,13 +17,14 @@ from playbooks.target import Kind, Target
 from runbooks.audit import new_run_id
 from runbooks.calls import Calls
 from runbooks.cli.options import Connect, Diagnose, Files, Fix, Gate, Write
-from runbooks.cli.parsing import one_of, parse_permissions
+from runbooks.cli.parsing import one_of, parse_permissions, parse_target
 from runbooks.cli.wiring import tell_problem
 from runbooks.connections import Connections
 from runbooks.errors import Exit, Problem, as_problem
 from runbooks.gather.gates import FileReader, OfflineEyes, locations
 from runbooks.gather.gatherer import Gatherer
-from runbooks.render.text import show_report
+from runbooks.render.markdown import report_page
+from runbooks.render.text import show_report, verdict
 from runbooks.repair import Eyes, Repair
 from runbooks.report import Report
 from runbooks.runner.consent import Consent
@@ -54,11 +55,16 @@ class Session:
             report.error = as_problem(error)
         if self.terminal.output == "json":
             self.terminal.document(report.document())
+        elif self.terminal.output == "markdown":
+            self.terminal.verbatim(report_page(report.document(), verdict(report)))
         else:
             show_report(self.terminal, report, self.next_command)
         if report.error:
             tell_problem(self.terminal, report.error)
         return report.exit
+
+    def target(self, words: Sequence[str] | None) -> Target:
+        return parse_target(words or (), self.connect.namespace)
 
     @cached_property
     def allow(self) -> tuple[Permission, ...]:

@@ -5,14 +5,17 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import jsonschema
 import pexpect
 import pyte
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"
 VOLMEDIC = str(Path(sys.executable).parent / "volmedic")
+REPORT_SCHEMA = json.loads((ROOT / "runbooks/data/report.schema.json").read_text())
 NOW = ("--stuck-after", "0s")
 EVERYTHING = (
     "--allow",
@@ -27,9 +30,12 @@ class Result:
     out: str
     err: str
 
-    @property
+    @cached_property
     def json(self):
-        return json.loads(self.out)
+        document = json.loads(self.out)
+        if "findings" in document:  # so that every test also holds the schema to the truth
+            jsonschema.validate(document, REPORT_SCHEMA)
+        return document
 
     @property
     def findings(self):

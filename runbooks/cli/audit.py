@@ -12,6 +12,7 @@ from runbooks.cli.options import Log
 from runbooks.cli.wiring import examples, typer_app, wired
 from runbooks.errors import Exit, Problem
 from runbooks.render.history import UNKNOWN, outcome, steps_of, summarise
+from runbooks.render.markdown import run_page
 from runbooks.terminal import Line, Terminal, command_line
 
 app = typer_app("Read and check the audit log.", epilog=examples("audit list", "audit verify"))
@@ -57,6 +58,8 @@ def show(run: RunId, log: Log, terminal: Terminal) -> int:
     if terminal.output == "json":
         found = {"steps": steps, "records": records, "error": None}
         terminal.document({"schema": SCHEMA, **summary, **found})
+    elif terminal.output == "markdown":
+        terminal.verbatim(run_page(facts, steps))
     else:
         terminal.show(
             Line(value, f"{name:<9}", label_style="bold") for name, value in facts.items()

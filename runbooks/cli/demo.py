@@ -5,13 +5,14 @@ import shlex
 import signal
 import subprocess
 import sys
+from importlib.resources import as_file, files
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runbooks import SCHEMA
-from runbooks.errors import Exit, Problem
+from runbooks.errors import Exit
 from runbooks.terminal import Line, Terminal, command_line
 
 if TYPE_CHECKING:
@@ -30,8 +31,13 @@ def demo(
 ) -> int:
     """Stage an incident in a local sandbox, and run the real commands on it."""
     if not all(map(find_spec, ("moto", "rattler", "cryptography"))):
-        raise Problem("the demo needs the `demo` extra", "In a checkout: uv tool install '.[demo]'")
+        return _from_capture(
+            terminal,
+            "the sandbox needs the `demo` extra",
+            "In a checkout: uv tool install '.[demo]'",
+        )
     from runbooks.cli.parsing import one_of
+    from runbooks.sandbox.binaries import NoBinaries, binaries
     from runbooks.sandbox.incidents import INCIDENTS
     from runbooks.sandbox.session import Sandbox
 
@@ -43,6 +49,10 @@ def demo(
             terminal.show(Line(each["story"], f"{each['name']:<28}") for each in listed)
         return Exit.OK
     chosen = INCIDENTS[one_of("incident", incident, INCIDENTS)]
+    try:
+        binaries()
+    except NoBinaries as error:
+        return _from_capture(terminal, error.message, error.hint)
     terminal.progress(
         "Starting a real Kubernetes control plane, and a stand-in cloud, on 127.0.0.1"
     )
@@ -60,6 +70,17 @@ def demo(
                 sandbox.world.await_running(pod, node)
                 terminal.progress(f"The sandbox confirms it: {pod} runs on {node}.", "green")
         return code
+
+
+def _from_capture(terminal: Terminal, why: str, hint: str) -> int:
+    """Exit 1, since no repair was shown."""
+    terminal.tell(
+        Line(f"No live demo here: {why}. {hint}"), Line("Instead, a captured incident:"), Line()
+    )
+    with as_file(files("runbooks") / "data" / "stuck-detaching.json") as capture:
+        words = ["diagnose", "--from", str(capture), *_HASTE, "-o", terminal.output]
+        _wait([sys.executable, "-m", "runbooks", *words], {})
+    return Exit.COULD_NOT_LOOK
 
 
 def _run_fix(

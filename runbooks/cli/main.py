@@ -8,14 +8,15 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from runbooks.cli import audit, demo, gates, volumes
+from runbooks.cli import audit, demo, gates, reference, volumes
 from runbooks.cli.options import Connect
 from runbooks.cli.wiring import examples, fail, typer_app, wired
 from runbooks.errors import Exit, Problem, Terminated, as_problem
 from runbooks.terminal import Terminal
 
 app = typer_app(
-    "Find out why a Kubernetes pod cannot get its EBS or Azure disk, and repair it safely.",
+    "Find out why a Kubernetes pod cannot get its EBS or Azure disk, and repair it safely. "
+    "With no command, on a terminal, it guides you.",
     epilog=examples("diagnose pvc data-postgres-0 -n db", "fix node node-a --dry-run", "demo"),
 )
 
@@ -35,6 +36,9 @@ def start(
         return Exit.OK
     if root.invoked_subcommand:
         return None
+    if terminal.interactive and sys.stdout.isatty():
+        guide = root.command.commands["guide"]  # type: ignore[attr-defined]
+        guide.invoke(guide.make_context("guide", [], root))
     terminal.verbatim(root.get_help())
     return Exit.USAGE
 
@@ -42,10 +46,16 @@ def start(
 for _command, _examples in (
     (volumes.diagnose, ("diagnose", "diagnose pvc data-postgres-0 -n db -o json")),
     (volumes.fix, ("fix pod postgres-0 -n db", "fix node node-a --yes --allow evict")),
+    (volumes.apply, ("apply plan.json --yes --allow force-detach",)),
     (volumes.undo, ("undo 20260114T031502Z-7c1e --dry-run",)),
+    (volumes.capture, ("capture pvc data-postgres-0 -n db --to incident.json.gz",)),
+    (volumes.doctor, ("doctor --context prod-eu",)),
+    (reference.schema, ("schema > report.schema.json",)),
     (demo.demo, ("demo --yes", "demo --list", "demo dead-node --shell")),
 ):
     app.command(_command.__name__, epilog=examples(*_examples))(wired(_command))
+app.command("guide", hidden=True)(wired(volumes.guide))
+app.add_typer(reference.app, name="playbooks")
 app.add_typer(gates.app, name="gates")
 app.add_typer(audit.app, name="audit")
 

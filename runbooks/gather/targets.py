@@ -8,16 +8,9 @@ from k8s.model import PersistentVolume
 from playbooks.inventory import disk_of
 from playbooks.ownership import Kin, kinship
 from playbooks.survey import Survey
-from playbooks.target import Kind
+from playbooks.target import RESOURCE_OF, Kind
 from playbooks.text import count, listing, shell
 from runbooks.errors import Problem
-
-_RESOURCES = {
-    Kind.CLAIM: "persistentvolumeclaims",
-    Kind.PV: "persistentvolumes",
-    Kind.POD: "pods",
-    Kind.NODE: "nodes",
-}
 
 
 def check_target(survey: Survey) -> None:
@@ -30,7 +23,7 @@ def check_target(survey: Survey) -> None:
             f"nothing here names {spare.ref.name}, and it is no duplicate or orphan: {found.why}",
             "volmedic leaves such a disk alone. Check the id and --context.",
         )
-    if _RESOURCES.get(target.kind) not in survey.cluster.covered:
+    if RESOURCE_OF.get(target.kind) not in survey.cluster.covered:
         return
     known = _names(survey)
     if target.key not in known:

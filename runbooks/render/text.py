@@ -1,17 +1,21 @@
 """A report on a terminal: verdict, place, evidence, plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cloud.dialects import DIALECTS
 from playbooks.findings import Finding, Severity
-from playbooks.survey import Survey
+from playbooks.survey import Gap, Survey
 from playbooks.text import count
 from runbooks.render.chain import draw
 from runbooks.report import Report
 from runbooks.runner.jobs import Job, Status, Task
 from runbooks.terminal import Line, Terminal, command_line, table
 
-_STYLES = {Severity.CRITICAL: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
+SEVERITY_STYLES = {
+    Severity.CRITICAL: "bold red",
+    Severity.WARNING: "bold yellow",
+    Severity.INFO: "bold",
+}
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
@@ -68,7 +72,7 @@ def _unshown(report: Report) -> Iterator[Line]:
 def _finding(job: Job, survey: Survey | None) -> Iterator[Line]:
     finding = job.finding
     label = f"{finding.severity.upper()}  "
-    yield Line(finding.summary, label, "bold", _STYLES[finding.severity])
+    yield Line(finding.summary, label, "bold", SEVERITY_STYLES[finding.severity])
     yield Line(place_of(survey, finding), style="dim")
     if survey and finding.volume and (chain := survey.inventory.chains.get(finding.volume)):
         yield from (Line(), Line("Chain", style="bold"), *draw(survey, chain))
@@ -123,10 +127,12 @@ def _results(jobs: Sequence[Job]) -> Iterator[Line]:
         yield Line()
 
 
+def unchecked_lines(gaps: Iterable[Gap]) -> list[Line]:
+    return [Line(f"{gap.source}: {gap.reason}", "UNCHECKED  ", "", "bold yellow") for gap in gaps]
+
+
 def _footer(report: Report) -> Iterator[Line]:
-    yield from (
-        Line(f"{g.source}: {g.reason}", "UNCHECKED  ", "", "bold yellow") for g in report.gaps
-    )
+    yield from unchecked_lines(report.gaps)
     for note in dict.fromkeys(report.notes):
         text, command = (
             note.rsplit("`", 2)[:2] if note.endswith("`") and ": `" in note else (note, "")

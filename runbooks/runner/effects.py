@@ -23,6 +23,7 @@ from playbooks.steps.gates import WriteGates
 from playbooks.survey import Survey
 from runbooks.backups import Backups
 from runbooks.connections import Connections
+from runbooks.rights import Right
 
 
 class Effects:
@@ -59,9 +60,8 @@ class Effects:
             host = host_of(step.file.location, self._connections.calls.timeout)
             return [] if host.may_write(step.file.location) else [f"write access to {step.target}"]
         write = _cluster_write([step], survey)
-        if self._connections.client.may(write.verb, write.resource, write.key, write.subresource):
-            return []
-        return [f"{write.verb} {write.resource}/{write.subresource}".rstrip("/")]
+        right = Right(write.verb, write.resource, write.key, write.subresource)
+        return [] if self._connections.client.may(*right) else [str(right)]
 
     def leave_event(self, finding: Finding, step: Step, survey: Survey, message: str) -> None:
         """A CI runner's log dies with it; the cluster's Events last a while longer."""

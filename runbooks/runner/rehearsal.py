@@ -6,18 +6,16 @@ from k8s.client import Client
 from playbooks.steps.base import Progress
 from playbooks.survey import Gap, Survey
 from playbooks.text import listing
+from runbooks import rights
 from runbooks.calls import CALL_ERRORS
 from runbooks.runner.consent import Denial
 from runbooks.runner.effects import Effects
 from runbooks.runner.jobs import Job, Status
 from runbooks.runner.ledger import Ledger
 
-LOCK_VERBS = ("get", "create", "update", "delete")
-
 
 def missing_lock_rights(client: Client, namespace: str) -> list[str]:
-    lacking = (verb for verb in LOCK_VERBS if not client.may(verb, "leases", f"{namespace}/"))
-    return [f"{verb} leases in {namespace}" for verb in lacking]
+    return [str(right) for right in rights.to_lock(namespace) if not client.may(*right)]
 
 
 def rehearse(

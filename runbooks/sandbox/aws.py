@@ -20,6 +20,8 @@ class Aws(StandInCloud):
     driver_apps = ("ebs-csi-controller", "ebs-csi-node")
     zones = (f"{REGION}a", f"{REGION}b")
     lock_error = 'An operation with the given volume="{}" is already in progress'
+    denied_error = "UnauthorizedOperation: You are not authorized to perform this operation."
+    throttled_error = "RequestLimitExceeded: Request limit exceeded."
 
     def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
         super().__init__(wire, is_named)

@@ -54,6 +54,8 @@ class Azure(StandInCloud):
     driver_apps = ("csi-azuredisk-controller", "csi-azuredisk-node")
     zones = (f"{LOCATION}-1", f"{LOCATION}-2")
     lock_error = "An operation with the given Volume ID {} already exists"
+    denied_error = "LinkedAuthorizationFailed: The client lacks permission on the linked scope."
+    throttled_error = "HTTPStatusCode: 429, RawError: azure cloud provider rate limited(read)"
 
     def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
         super().__init__(wire, is_named)

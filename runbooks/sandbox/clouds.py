@@ -35,6 +35,8 @@ class StandInCloud(ABC):
     driver_apps: tuple[str, str]  # the `app` labels of the controller and the node plugin
     zones: tuple[str, str]
     lock_error: str
+    denied_error: str
+    throttled_error: str
 
     def __init__(self, wire: Wire, is_named: Callable[[str], bool]) -> None:
         self.wire = wire

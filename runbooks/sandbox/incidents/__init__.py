@@ -1,6 +1,16 @@
 """The incidents that the demo offers and the tests stage."""
 
-from runbooks.sandbox.incidents import disks, drivers, gates, vms, volumes
+from runbooks.sandbox.incidents import disks, drivers, gates, look_alikes, vms, volumes
 from runbooks.sandbox.incidents.catalogue import INCIDENTS, Incident, Staged
 
-__all__ = ["INCIDENTS", "Incident", "Staged", "disks", "drivers", "gates", "vms", "volumes"]
+__all__ = [
+    "INCIDENTS",
+    "Incident",
+    "Staged",
+    "disks",
+    "drivers",
+    "gates",
+    "look_alikes",
+    "vms",
+    "volumes",
+]

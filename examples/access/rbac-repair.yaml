@@ -1,0 +1,29 @@
+# For fix, apply, undo and gates set, together with volmedic-read.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: volmedic-repair
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [delete, patch]
+---
+# In the --lock-namespace. Bind it with a RoleBinding there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: volmedic-repair
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, delete]

@@ -1,0 +1,100 @@
+"""A survey from files, with no network. What they lack is unchecked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from cloud.dialects import DIALECTS
+from cloud.protocol import Reading
+from k8s.gates.files import GateFile
+from playbooks.inventory import Inventory
+from playbooks.policy import Policy
+from playbooks.survey import USE_SOURCES, Gap, Survey
+from playbooks.target import Kind, Target
+from playbooks.text import count, listing
+from runbooks.errors import Problem
+from runbooks.gather.gatherer import checked, with_readings
+from runbooks.saved import capture
+from runbooks.saved.dumps import Dumps
+from runbooks.saved.files import read_documents
+
+
+def survey_from(
+    names: Sequence[str], target: Target, policy: Policy, files: tuple[GateFile, ...]
+) -> Survey:
+    dumps, captures = Dumps(), []
+    for name in names:
+        documents = read_documents(name)
+        if len(documents) == 1 and isinstance(documents[0], dict) and "schema" in documents[0]:
+            captures.append(capture.decode(name, documents[0]))
+        else:
+            dumps.add(name, documents)
+    cluster, readings, gaps, notes = dumps.cluster(), dumps.readings, [], []
+    if len(captures) + bool(cluster.covered) > 1:
+        raise Problem(
+            "these files hold more than one look at a cluster", "Give one capture, or only dumps."
+        )
+    if captures:
+        (saved,) = captures
+        cluster, readings, gaps, notes = (
+            saved.cluster,
+            saved.clouds + readings,
+            saved.unchecked,
+            saved.notes,
+        )
+        target = saved.target.target if target == Target() else target
+    else:
+        if missing := sorted(USE_SOURCES - cluster.covered):
+            gaps = [Gap("kubernetes", f"the files hold no {listing(missing, 9)}")]
+        notes = [
+            f"Ages count from the files' newest timestamp, {cluster.time:%Y-%m-%d %H:%M:%S} UTC."
+        ]
+        if optional := sorted({"events", "leases", "csinodes"} - cluster.covered):
+            notes.append(f"With {listing(optional)} too, more could be told.")
+        # Nodes' volumesAttached says nearly as much, and nothing is ever written from a dump.
+        cluster.covered.add("volumeattachments")
+    inventory = Inventory(cluster)
+    outline = Survey(
+        inventory, _completed(target, inventory), policy, notes=tuple(notes), files=files
+    )
+    survey = checked(with_readings(outline, _merged(readings, inventory), gaps))
+    return replace(survey, gaps=(*survey.gaps, *_lacking(survey)))
+
+
+def _completed(target: Target, inventory: Inventory) -> Target:
+    """No context says the namespace here, so a name that only one of them has is enough."""
+    if target.namespace or target.kind not in (Kind.CLAIM, Kind.POD):
+        return target
+    items = inventory.claims.values() if target.kind is Kind.CLAIM else inventory.pods.values()
+    homes = [each.namespace for each in items if each.name == target.name]
+    return replace(target, namespace=homes[0] if len(homes) == 1 else "default")
+
+
+def _merged(readings: list[Reading], inventory: Inventory) -> list[Reading]:
+    by_cloud: dict[str, Reading] = {}
+    for each in readings:
+        if (first := by_cloud.setdefault(each.cloud, each)) is not each:
+            by_cloud[each.cloud] = msgspec.structs.replace(
+                first,
+                account=first.account or each.account,
+                region=first.region or each.region,
+                disks=first.disks + each.disks,
+                vms=first.vms + each.vms,
+            )
+    for reading in by_cloud.values():
+        view = DIALECTS[reading.cloud].decode(reading)
+        reading.proven |= bool(
+            view.disks.keys() & inventory.chains.keys()
+            or view.vms.keys() & inventory.node_of.keys()
+        )
+    return list(by_cloud.values())
+
+
+def _lacking(survey: Survey) -> Iterator[Gap]:
+    for cloud in DIALECTS.keys() - {gap.source for gap in survey.gaps}:
+        disks = [c.disk for c in survey.chains if c.disk.cloud == cloud and not survey.disk(c.disk)]
+        vms = [vm for vm in survey.vms if vm.cloud == cloud and not survey.vm(vm)]
+        for noun, refs in (("disk", disks), ("VM", vms)):
+            if unknown := [ref.name for ref in refs if not survey.is_gone(ref)]:
+                yield Gap(cloud, f"the files lack {count(len(unknown), noun)}: {listing(unknown)}")

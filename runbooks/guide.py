@@ -1,0 +1,136 @@
+"""The guided flow: confirm the context, scan, pick, and repair with each step confirmed."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from k8s import kubeconfig
+from k8s.gates.files import is_rival
+from playbooks import control_plane
+from playbooks.findings import Finding
+from playbooks.survey import Survey
+from playbooks.target import Kind, Target
+from playbooks.text import count
+from runbooks import flows, prompts
+from runbooks.audit import new_run_id
+from runbooks.cli.options import Files
+from runbooks.errors import Exit
+from runbooks.render.text import SEVERITY_STYLES, unchecked_lines
+from runbooks.report import Report
+from runbooks.runner.consent import consenting, target_of
+from runbooks.session import Session
+from runbooks.terminal import Line, command_line
+
+_MOST_LISTED = 12
+
+
+def guide(session: Session) -> Exit:
+    terminal = session.terminal
+    if (context := _confirmed_context(session)) is None:
+        return Exit.OK
+    session = replace(session, connect=replace(session.connect, context=context))
+    terminal.waiting(f"Scanning {context}", "")
+    survey = session.gatherer(session.target(())).first()
+    flows.report_on(session, survey)
+    findings = [job.finding for job in session.report.jobs]
+    _show_scan(session, survey, findings)
+    choices = [
+        f"{n}. {each.code} {_subject(each)}" for n, each in enumerate(findings[:_MOST_LISTED], 1)
+    ]
+    chosen = prompts.choose("Which one?", [*choices, "Search for a claim or node", "Quit"])
+    if chosen is None or chosen > len(choices):
+        return session.report.exit
+    if chosen == len(choices):
+        target = _searched(survey)
+    else:
+        target = target_of(findings[chosen])
+        session = _narrowed(session, survey, findings[chosen], target)
+    return _repair(session, target) if target else session.report.exit
+
+
+def _confirmed_context(session: Session) -> str | None:
+    names, current = kubeconfig.contexts(session.connect.kubeconfig)
+    current = session.connect.context or current
+    if not names:
+        return session.connections.client.context
+    if current and prompts.confirm(f"Look at the cluster {current}?", default=True):
+        return current
+    others = [name for name in names if name != current]
+    chosen = prompts.choose("Which context, then?", [*others, "Quit"]) if others else None
+    return others[chosen] if chosen is not None and chosen < len(others) else None
+
+
+def _show_scan(session: Session, survey: Survey, findings: list[Finding]) -> None:
+    checked = f"{count(len(survey.chains), 'volume')} checked"
+    headline = (
+        f"{count(len(findings), 'finding')}, worst first; {checked}."
+        if findings
+        else f"Nothing found; {checked}."
+    )
+    lines = [Line(), Line(headline, style="bold")]
+    for number, each in enumerate(findings[:_MOST_LISTED], 1):
+        label = f"{number:>2}. {each.severity.upper():<9}"
+        lines.append(Line(each.summary, label, "", SEVERITY_STYLES[each.severity]))
+    if len(findings) > _MOST_LISTED:
+        lines.append(
+            Line(f"... and {len(findings) - _MOST_LISTED} more: search, or run volmedic diagnose.")
+        )
+    lines += unchecked_lines(survey.gaps)
+    session.terminal.tell(*lines, Line())
+
+
+def _subject(finding: Finding) -> str:
+    return finding.pvc or (finding.volume.name if finding.volume else finding.node) or ""
+
+
+def _searched(survey: Survey) -> Target | None:
+    inventory = survey.inventory
+    targets = {
+        f"pvc {key}": Target(Kind.CLAIM, c.name, c.namespace) for key, c in inventory.claims.items()
+    }
+    nodes = {*inventory.nodes, *(each.node for each in inventory.attachments.values())}
+    targets |= {f"node {name}": Target(Kind.NODE, name) for name in sorted(nodes)}
+    question = "Type part of a name:"
+    while typed := prompts.search(question, list(targets)):
+        matches = (
+            [typed] if typed in targets else [name for name in targets if typed.lower() in name]
+        )
+        if len(matches) == 1:
+            return targets[matches[0]]
+        question = f"{len(matches)} names match. Try again, or press Enter to quit:"
+    return None
+
+
+def _narrowed(session: Session, survey: Survey, finding: Finding, target: Target) -> Session:
+    """A finding about the whole cluster must not take every other one with it."""
+    if target.named:
+        return session
+    session = replace(session, checks=replace(session.checks, playbook=[finding.playbook]))
+    if finding.playbook != "feature-gates" or session.places:
+        return session
+    hosts = " ".join(each.pod.node for each in control_plane.managers(survey))
+    session.terminal.tell(
+        Line(
+            f"Name the control-plane hosts to patch over SSH ({hosts}), or a manifest on this "
+            "host; and a kops, kubeadm or KubeOne file, to make it last. Enter alone shows advice."
+        )
+    )
+    words = prompts.typed("Hosts and files:").split()
+    files = [Path(word).expanduser() for word in words if Path(word).expanduser().is_file()]
+    manifests = [str(each) for each in files if is_rival(each.read_bytes())]
+    specs = [str(each) for each in files if str(each) not in manifests]
+    ssh = [word for word in words if not Path(word).expanduser().is_file()]
+    return replace(session, files=Files(next(iter(manifests), None), ssh, next(iter(specs), None)))
+
+
+def _repair(scan: Session, target: Target) -> Exit:
+    only = (word for name in scan.playbooks for word in ("--playbook", name))
+    words = ["fix", *target.words, *only, *scan.kept_options]
+    session = replace(scan, words=words, report=Report(new_run_id()))
+    session.terminal.tell(Line())
+    code = session.carry_out(partial(flows.fix, target=target))
+    tasks = [task for job in session.report.jobs for task in job.tasks if task.attempts]
+    if tasks:
+        unattended = consenting(words, (need for task in tasks for need in task.needs))
+        session.terminal.show([Line(), Line("The same, unattended:"), command_line(unattended)])
+    return code

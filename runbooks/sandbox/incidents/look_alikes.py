@@ -1,0 +1,134 @@
+"""Pages that look like a stuck disk, and are something else."""
+
+from runbooks.sandbox.api import Json, until
+from runbooks.sandbox.incidents.catalogue import Staged, incident
+from runbooks.sandbox.incidents.disks import CLAIM, NEW, OLD, POD, driver_says, two_nodes
+from runbooks.sandbox.kubelet import HOLD_BACK, warn
+from runbooks.sandbox.world import NAMESPACE, Volume, World, pod_spec, workload_spec
+
+
+def _held_elsewhere(world: World, node: str = NEW) -> Staged:
+    """A dangling attachment too, which would be detached if the real cause were missed."""
+    volume = world.add_volume(CLAIM)
+    world.cloud.plug(volume.disk, world.vm(OLD))
+    return _waiting(world, volume, node)
+
+
+def _waiting(world: World, volume: Volume, node: str = NEW, **spec: Json) -> Staged:
+    world.add_pod(POD, node, volume.mount, metadata=None, **spec)
+    world.await_waiting(POD, node)
+    return Staged(["pvc", CLAIM], [volume])
+
+
+def _set_drivers(world: World, *drivers: Json) -> None:
+    world.api.delete("csinodes", NEW)
+    world.api.create("csinodes", NEW, spec={"drivers": list(drivers)})
+
+
+@incident("zone-mismatch")
+def zone_mismatch(world: World) -> Staged:
+    """The pod landed on a node in another zone than its disk."""
+    two_nodes(world)
+    world.add_node("node-c", zone=world.cloud.zones[1])
+    return _held_elsewhere(world, "node-c")
+
+
+@incident("zone-mismatch")
+def unschedulable(world: World) -> Staged:
+    """The only node in the disk's zone is cordoned, so the pod gets no node."""
+    world.add_node(OLD)
+    world.add_node(NEW, zone=world.cloud.zones[1])
+    world.api.patch("nodes", OLD, spec={"unschedulable": True})
+    volume = world.add_volume(CLAIM)
+    world.add_pod(POD, None, volume.mount, metadata={"labels": {HOLD_BACK: ""}})
+    return Staged(["pod", POD], [volume])
+
+
+@incident("attach-limit")
+def attach_limit(world: World) -> Staged:
+    """Disks that Kubernetes knows nothing of have filled the VM's slots."""
+    two_nodes(world)
+    node_id = world.cloud.csi_node_id(NEW, world.vm(NEW))
+    _set_drivers(
+        world, {"name": world.cloud.driver, "nodeID": node_id, "allocatable": {"count": 2}}
+    )
+    for _ in range(2):
+        world.cloud.plug(world.cloud.add_disk(), world.vm(NEW))
+    return _held_elsewhere(world)
+
+
+@incident("volume-missing")
+def volume_missing(world: World) -> Staged:
+    """Someone deleted the disk of a bound claim."""
+    two_nodes(world)
+    volume = world.add_volume(CLAIM)
+    world.cloud.remove_disk(volume.disk)
+    return _waiting(world, volume)
+
+
+@incident("driver-down")
+def driver_down(world: World) -> Staged:
+    """The node has not registered the CSI driver."""
+    two_nodes(world)
+    _set_drivers(world)
+    world.attacher.paused = True
+    return _held_elsewhere(world)
+
+
+def _refused(world: World, error: str) -> Staged:
+    staged = driver_says(world, f"rpc error: code = Internal desc = {error}")
+    world.cloud.plug(staged.disk, world.vm(OLD))
+    return staged
+
+
+@incident("cloud-denied")
+def cloud_denied(world: World) -> Staged:
+    """The driver's identity has lost its right to attach."""
+    return _refused(world, world.cloud.denied_error)
+
+
+@incident("cloud-throttled")
+def cloud_throttled(world: World) -> Staged:
+    """The cloud throttles the driver's calls."""
+    return _refused(world, world.cloud.throttled_error)
+
+
+@incident("cloud-denied")
+def never_provisioned(world: World) -> Staged:
+    """A claim stays Pending, since the driver may not create its disk."""
+    two_nodes(world)
+    world.api.create("storageclasses", "fast", provisioner=world.cloud.driver)
+    claim = world.add_claim(CLAIM, "fast")
+    warn(world.api, "PersistentVolumeClaim", claim, "ProvisioningFailed", world.cloud.denied_error)
+    world.add_pod(POD, None, Volume("", "", CLAIM).mount, metadata={"labels": {HOLD_BACK: ""}})
+    return Staged(["pod", POD])
+
+
+@incident("mount-slow")
+def mount_slow(world: World) -> Staged:
+    """The disk is attached, and the kubelet is changing the group of millions of files."""
+    two_nodes(world)
+    volume = world.add_volume(CLAIM)
+    world.cloud.habits[volume.disk].mount_error = ""
+    staged = _waiting(world, volume, securityContext={"fsGroup": 999})
+    until(lambda: any(each["status"]["attached"] for each in world.attachments(NEW)), "the attach")
+    return staged
+
+
+@incident("in-use-elsewhere")
+def rolling_update(world: World) -> Staged:
+    """A Deployment's new pod waits for the disk of the old one, which waits for the new one."""
+    two_nodes(world)
+    volume, api, key = world.add_volume(CLAIM), world.api, f"{NAMESPACE}/web"
+    world.await_bound()
+
+    def pods_on(node: str, phase: str) -> bool:
+        there = (pod for pod in api.all("pods") if pod["spec"].get("nodeName") == node)
+        return any(pod["status"]["phase"] == phase for pod in there)
+
+    api.create("deployments", key, spec=workload_spec({"app": "web"}, pod_spec(volume.mount)))
+    until(lambda: pods_on(OLD, "Running"), "the old pod")
+    world.kubelets.schedule_to = NEW
+    api.patch("deployments", key, spec={"template": {"metadata": {"labels": {"version": "2"}}}})
+    until(lambda: pods_on(NEW, "Pending"), "the new pod")
+    return Staged(["pvc", CLAIM], [volume])

@@ -1,0 +1,1 @@
+"""Files that outlive a run: captures, dumps and plans."""

@@ -17,6 +17,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sweep", action="store_true", help="the whole fault sweep, not a sample")
+
+
 class OneControlPlane:
     """Shared by all tests, and stopped for those that start their own."""
 

@@ -73,6 +73,7 @@ class Cli:
         self.home = home
         self.audit_log = home / "state" / "volmedic" / "audit.jsonl"
         self.env = {**environment, "XDG_STATE_HOME": str(home / "state"), "LANG": "C.UTF-8"}
+        self.env["PYTHONPATH"] = str(ROOT)  # the code beside these tests, even in a copy
         self.started = []
 
     def start(self, *words, env=None, stdin=subprocess.DEVNULL, **more):

@@ -7,21 +7,9 @@ from runbooks.sandbox.incidents.disks import CLAIM
 from tests.harness import REPORT_SCHEMA, VOLMEDIC
 
 COMMANDS = [
-    "diagnose",
-    "fix",
-    "apply",
-    "undo",
-    "capture",
-    "doctor",
-    "demo",
-    "gates show",
-    "gates set",
-    "gates unset",
-    "audit list",
-    "audit show",
-    "audit verify",
-    "playbooks list",
-    "playbooks show",
+    *("diagnose", "fix", "apply", "undo", "capture", "doctor", "demo"),
+    *("gates show", "gates set", "gates unset", "audit list", "audit show", "audit verify"),
+    *("playbooks list", "playbooks show"),
 ]
 
 

@@ -75,5 +75,6 @@ def test_it_runs_when_installed_outside_the_checkout(demo, tmp_path, source):
     install = ["uv", "tool", "install", f"volmedic[demo] @ {origin}"]
     subprocess.run(install, check=True, env=os.environ | tools, cwd=tmp_path)
     command = [tmp_path / "bin" / "volmedic", "demo", "dangling", "--yes"]
+    del demo.env["PYTHONPATH"]
     ran = subprocess.run(command, env=demo.env, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0 and "runs on node-b" in ran.stderr, ran.stderr

@@ -198,3 +198,11 @@ class TestPrompts:
         screen.press("y\r")
         assert screen.exit() == 4
         assert "Rule 1" in screen.text and cloud_writes() == []
+
+    def test_facts_are_read_again_before_a_fallback(self, aws, asked, cloud_writes):
+        staged, screen = asked
+        screen.answer("Run step 1", "y\r")
+        screen.answer("Type vol-", "")
+        aws.add_pod("late", OLD, staged.volumes[0].mount)
+        screen.press(f"{staged.disk}\r")
+        assert screen.exit() == 4 and len(cloud_writes()) == 1

@@ -1,0 +1,136 @@
+"""volmedic beside the commands that it replaces. Needs the AWS CLI on PATH, and GNU time.
+
+uv run python -m tests.bench
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from runbooks.audit import Recorder, hash_of
+from runbooks.sandbox.session import Sandbox
+from runbooks.sandbox.wire import Server
+from tests.bench.big_cluster import BigCluster, disk, node, vm
+from tests.harness import VOLMEDIC
+
+RUNS = 5
+CLAIM = f"{VOLMEDIC} diagnose pvc data-0 -n db --stuck-after 0s"
+CLUSTER = f"{VOLMEDIC} diagnose --stuck-after 0s"
+BY_HAND = {
+    CLAIM: [
+        "kubectl -n db describe pvc data-0",
+        "kubectl -n db describe pod pod-0",
+        "kubectl get pv pv-0 -o yaml",
+        f"kubectl get node {node(0)} -o yaml",
+        "kubectl get volumeattachments",
+        f"aws ec2 describe-volumes --volume-ids {disk(0)}",
+        f"aws ec2 describe-instances --instance-ids {vm(0)}",
+    ],
+    CLUSTER: [
+        "kubectl get pv,pvc,volumeattachments,pods,nodes -A -o json",
+        "aws ec2 describe-volumes",
+        "aws ec2 describe-instances",
+    ],
+}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+def once(commands, env, expect=0):
+    began, peak = time.perf_counter(), 0
+    for command in commands:
+        timed = ["/usr/bin/time", "-f", "%M", *command.split()]
+        done = subprocess.run(
+            timed, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+        if done.returncode != expect:
+            sys.exit(f"{command} gave exit {done.returncode}:\n{done.stderr}")
+        peak = max(peak, int(done.stderr.split()[-1]))
+    return Cost(time.perf_counter() - began, peak / 1024)
+
+
+def compare(label, ours, theirs, env, expect=0, runs=RUNS):
+    """The best of each, taken in turns."""
+    pairs = [(once([ours], env, expect), once(theirs, env)) for _ in range(runs)]
+    mine, by_hand = (min(side) for side in zip(*pairs, strict=True))
+    ratios = f"{mine.seconds / by_hand.seconds:.2f} | {mine.megabytes / by_hand.megabytes:.2f}"
+    print(f"| {label} | {mine} | {by_hand} | {ratios} |", flush=True)
+
+
+def diagnosis():
+    with Sandbox(controllers=False) as sandbox:
+        cluster = BigCluster(sandbox)
+        ec2 = Server(cluster.answer)
+        counted = sandbox.environment() | {
+            "AWS_ENDPOINT_URL": ec2.url,
+            "AWS_DEFAULT_REGION": "eu-west-1",
+        }
+        direct = sandbox.plane.write_kubeconfig("oncall", sandbox.plane.url, "direct")
+        env = counted | {"KUBECONFIG": str(direct)}
+        print("| work | volmedic | by hand | time | memory |\n|---|---|---|---|---|")
+        for command in ("--help", "--version", "audit list"):
+            compare(f"`{command}`", f"{VOLMEDIC} {command}", ["aws --version"], env)
+        for size in (500, 5000):
+            cluster.grow_to(size)
+            for name, command in (("one claim", CLAIM), ("cluster", CLUSTER)):
+                cluster.calls, _ = 0, sandbox.wire.reset()
+                once([command], counted, expect=3)
+                first_pages = sum("continue" not in call.detail for call in sandbox.wire.calls)
+                calls = f"{first_pages} Kubernetes calls less paging, {cluster.calls} to EC2"
+                runs = RUNS if name == "one claim" else 3
+                compare(
+                    f"{name}, {size} volumes ({calls})", command, BY_HAND[command], env, 3, runs
+                )
+        ec2.stop()
+
+
+def repairs():
+    with Sandbox() as sandbox:
+        for count in (1, 20):
+            world = sandbox.new_world("aws")
+            world.add_node("new")
+            for index in range(count):
+                world.add_node(f"old-{index}")
+                volume = world.add_volume(f"data-{index}")
+                world.cloud.plug(volume.disk, world.vm(f"old-{index}"))
+                world.cloud.habits[volume.disk].detach_takes = 5
+                world.add_pod(f"pod-{index}", "new", volume.mount)
+                world.await_error("new", "attachError", volume)
+            cost = once([f"{VOLMEDIC} fix --stuck-after 0s --yes"], sandbox.environment())
+            print(f"fix of {count} disks on {count} VMs, 5 s a detach: {cost}", flush=True)
+
+
+def audit():
+    for count in (1000, 100_000):
+        with tempfile.TemporaryDirectory() as home:
+            log = Path(home) / "audit.jsonl"
+            Recorder(log, "bench", "prod").append("step-started", evidence="x" * 500)
+            record = json.loads(log.read_text())
+            with log.open("a") as file:
+                for _ in range(count - 1):
+                    record["prev"] = record["hash"]
+                    record["hash"] = hash_of(record)
+                    file.write(json.dumps(record) + "\n")
+            cost = once([f"{VOLMEDIC} audit verify --audit-log {log}"], {"HOME": home})
+            appends = []
+            for _ in range(RUNS):
+                began = time.perf_counter()
+                Recorder(log, "bench", "prod").append("run-finished")
+                appends.append(time.perf_counter() - began)
+            print(
+                f"audit verify of {count} records: {cost}; an append: {min(appends) * 1000:.1f} ms"
+            )
+
+
+for part in sys.argv[1:] or ("diagnosis", "repairs", "audit"):
+    {"diagnosis": diagnosis, "repairs": repairs, "audit": audit}[part]()

@@ -1,0 +1,107 @@
+"""What the sweep runs: one scenario for each kind of step, with the calls that it makes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from runbooks.sandbox.binaries import CURRENT
+from runbooks.sandbox.incidents import Staged, disks, drivers, gates, vms, volumes
+from tests.harness import EVERYTHING, NOW
+
+KINDS = ("pods", "persistentvolumes", "persistentvolumeclaims", "volumeattachments", "nodes")
+LISTS = tuple(f"list {kind}" for kind in (*KINDS, "csinodes", "leases", "storageclasses", "events"))
+BOOKKEEPING = (
+    "get namespaces",
+    "create selfsubjectreviews",
+    "get leases",
+    "create leases",
+    "delete leases",
+    "create events",
+)
+INSTANCE = "virtualmachinescalesets/virtualmachines"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    cloud: str
+    stage: Callable
+    calls: tuple  # spoilt one by one here: its own writes, and reads that no scenario above has
+
+    def __str__(self):
+        return f"{self.cloud}-{self.stage.__name__}"
+
+
+def fix(stage):
+    def command(world, cli):
+        staged = stage(world)
+        return ["fix", *staged.target, *staged.options, *NOW, "--grace", "1s", *EVERYTHING], staged
+
+    command.__name__ = stage.__name__
+    return command
+
+
+def undoing(stage):
+    def command(world, cli):
+        run = cli.fix(*stage(world).target, *EVERYTHING, expect=0).json["run"]
+        return ["undo", run], Staged([])
+
+    command.__name__ = f"undo_{stage.__name__}"
+    return command
+
+
+def reused_snapshot(world, cli):
+    words, staged = fix(volumes.twins)(world, cli)
+    world.cloud.habits[staged.spare].snapshot_takes = 2
+    cli.fix(*staged.target, *EVERYTHING, "--timeout", "1s", expect=3)
+    return words, staged
+
+
+def invalid_gate(world):
+    pods = gates.control_plane(world, 1, "CSIMigrationAWS=true", {}, CURRENT)
+    return Staged([], options=["--manifest", str(pods.hosts["cp-1"].manifests / gates.MANIFEST)])
+
+
+# A call is a name, or a name and how many of them go through first.
+SCENARIOS = (
+    Scenario(
+        "aws",
+        fix(disks.dangling),
+        (
+            *LISTS,
+            *BOOKKEEPING,
+            "GetCallerIdentity",
+            "DescribeVolumes",
+            "DescribeInstances",
+            "DetachVolume",
+        ),
+    ),
+    Scenario("aws", fix(disks.stuck_detaching), (("DetachVolume", 1),)),
+    Scenario(
+        "aws", fix(disks.unreachable_node), ("StopInstances", "delete pods", "patch nodes/status")
+    ),
+    Scenario("aws", fix(disks.phantom), ("delete pods", "delete volumeattachments")),
+    Scenario("aws", fix(disks.pv_gone), ("patch volumeattachments",)),
+    Scenario("aws", fix(drivers.mount_lock), ("delete pods",)),
+    Scenario("aws", fix(volumes.twins), ("DescribeSnapshots", "CreateSnapshot", "DeleteVolume")),
+    Scenario("aws", reused_snapshot, ("CreateTags",)),
+    Scenario("aws", undoing(volumes.twins), ("CreateVolume",)),
+    Scenario("aws", undoing(disks.unreachable_node), ("StartInstances",)),
+    Scenario("aws", fix(invalid_gate), ("get nodes/proxy/configz",)),
+    Scenario(
+        "azure",
+        fix(disks.dangling),
+        (
+            "disks/list",
+            f"{INSTANCE}/list",
+            f"{INSTANCE}/read",
+            f"{INSTANCE}/write",
+            "get operation",
+        ),
+    ),
+    Scenario("azure", fix(disks.stuck_detaching), ((f"{INSTANCE}/write", 1),)),
+    Scenario("azure", fix(disks.unreachable_node), (f"{INSTANCE}/poweroff",)),
+    Scenario("azure", fix(vms.deleted_disks), ("disks/read", f"{INSTANCE}/write")),
+    Scenario("azure", fix(vms.failed_vm), (f"{INSTANCE}/write",)),
+    Scenario("azure", fix(volumes.twins), ("snapshots/list", "snapshots/write", "disks/delete")),
+    Scenario("azure", undoing(volumes.twins), ("disks/write",)),
+    Scenario("azure", undoing(disks.unreachable_node), (f"{INSTANCE}/start",)),
+)

@@ -1,0 +1,100 @@
+"""Each outside call is failed, throttled, hung, left unanswered, or has its caller killed."""
+
+import subprocess
+from collections import Counter
+
+import pytest
+
+from runbooks.sandbox.api import key_of, stamp
+from runbooks.sandbox.wire import Fault
+from tests.sweep.scenarios import SCENARIOS
+
+pytestmark = [pytest.mark.slow, pytest.mark.sweep]
+KILL = "kill"
+FAULTS = (Fault.FAIL, Fault.THROTTLE, Fault.HANG, Fault.LOSE_REPLY, KILL)
+TIMEOUT = 12
+UNATTENDED = ("--yes", "--timeout", f"{TIMEOUT}s", "-o", "json")
+ONCE_A_RUN = (
+    "get namespaces",
+    "create selfsubjectreviews",
+    "GetCallerIdentity",
+    "get leases",
+    "create leases",
+    "get nodes/proxy/configz",
+)
+SPOILT_SOMEWHERE = {
+    call if isinstance(call, str) else call[0] for each in SCENARIOS for call in each.calls
+}
+CASES = [
+    pytest.param(scenario, call, fault, id=f"{scenario}-{call}-{getattr(fault, 'value', fault)}")
+    for scenario in SCENARIOS
+    for call in scenario.calls
+    for fault in FAULTS
+]
+
+
+def let_locks_lapse(world):
+    for lease in world.api.all("leases"):
+        if "volmedic" in key_of(lease):
+            world.api.patch("leases", key_of(lease), spec={"renewTime": stamp(True, ago=31)})
+
+
+def run_to_health(world, cli, words, staged, process):
+    try:
+        process.wait(3 * TIMEOUT)
+    except subprocess.TimeoutExpired:
+        pytest.fail("it hung past --timeout")
+    first = cli.finish(process)
+    assert first.code in (0, 5, -9), first.out
+    if first.code == 5:
+        assert "failed" in [step["status"] for step in first.steps]
+    if first.code:
+        world.cloud.wire.hooks[1:] = []  # The first is the sandbox's watch.
+        let_locks_lapse(world)
+        cli(*words, "--yes", "--timeout", "60s", expect=0)
+    for pod, node in staged.waiting.items():
+        world.await_running(pod, node)
+    assert staged.spare not in world.cloud.disks()
+    cli("audit", "verify", expect=0)
+
+
+@pytest.mark.parametrize(("scenario", "call", "fault"), CASES)
+def test_one_call_is_spoilt(watched, cli, scenario, call, fault):
+    world = watched(scenario.cloud)
+    words, staged = scenario.stage(world, cli)
+    name, passes = (call, 0) if isinstance(call, str) else call
+    seen, spoilt = Counter(), []
+
+    def spoil(each):
+        # Reads are spoilt once the run is under way, where a wrong guess would be acted on.
+        seen[each.name] += bool(seen["create leases"] or each.name in ONCE_A_RUN)
+        if each.name != name or seen[name] != passes + 1 or spoilt:
+            return None
+        spoilt.append(each)
+        if fault == KILL:
+            process.kill()
+        return Fault.LOSE_REPLY if fault == KILL else fault
+
+    world.cloud.wire.hooks.append(spoil)
+    process = cli.start(*words, *UNATTENDED)
+    run_to_health(world, cli, words, staged, process)
+    assert spoilt
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+def test_every_call_is_spoilt_once_in_one_run(watched, cli, scenario):
+    world = watched(scenario.cloud)
+    words, staged = scenario.stage(world, cli)
+    locked, spoilt = [], set()
+
+    def spoil(each):
+        locked.extend([True] * (each.name == "create leases"))
+        if not locked or each.name in spoilt:
+            return None
+        spoilt.add(each.name)
+        return (Fault.FAIL, Fault.LOSE_REPLY, Fault.THROTTLE)[len(spoilt) % 3]
+
+    world.cloud.wire.hooks.append(spoil)
+    run_to_health(world, cli, words, staged, cli.start(*words, *UNATTENDED))
+    # So that a new kind of call cannot stay out of the table. Renewals come only in long runs.
+    assert spoilt - {"update leases"} <= SPOILT_SOMEWHERE

@@ -1,0 +1,113 @@
+"""Takes out each safety rule in turn, in a copy, and shows a test failing for it.
+
+uv run python -m tests.sweep.without_each_rule
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from playbooks.safety import RULES
+from tests.harness import ROOT
+
+PURE = ("tests/unit", "-k", "rule_")
+RUNNER = "tests/e2e/test_runner.py::"
+CRASHES = "tests/e2e/test_crashes.py::"
+# What is taken out: the file, its text, what stands instead, and the tests to run.
+CUTS = {
+    **{
+        rule.__name__: (
+            "playbooks/safety/__init__.py",
+            f"    {rule.__module__.rsplit('.')[-1]}.{rule.__name__},\n",
+            "",
+            PURE,
+        )
+        for rule in RULES
+    },
+    "named targets only": (
+        "playbooks/safety/__init__.py",
+        "if each in _FOR_A_NAMED_TARGET",
+        "if False",
+        ("tests/e2e/test_operation_conflict.py::test_no_restart_without_a_target_or_a_permission",),
+    ),
+    "7: the account is proven": (
+        "cloud/aws/provider.py",
+        "        if proven:\n",
+        "        if True:\n",
+        ("tests/e2e/test_stuck_disk.py::test_another_accounts_credentials_remove_nothing",),
+    ),
+    "8: read again after a prompt": (
+        "runbooks/runner/loop.py",
+        "if not self._admission.obtain(due, survey):",
+        "if self._admission.obtain(due, survey) or True:",
+        (f"{RUNNER}TestPrompts::test_facts_are_read_again_before_a_fallback",),
+    ),
+    "8: no SDK retries": (
+        "cloud/aws/provider.py",
+        '"total_max_attempts": 1',
+        '"total_max_attempts": 3',
+        (f"{RUNNER}test_a_passing_error_is_retried_with_its_cause_shown",),
+    ),
+    "8: the ETag": (
+        "cloud/azure/provider.py",
+        "body, **unchanged)",
+        "body)",
+        ("tests/e2e/test_azure.py::test_a_disk_attached_between_our_read_and_our_write_stays",),
+    ),
+    "9: no record, no write": (
+        "runbooks/audit.py",
+        "raise Unrecorded(self.path, error) from error",
+        "pass",
+        (f"{RUNNER}test_no_audit_record_no_write",),
+    ),
+    "11: success is observed": (
+        "playbooks/steps/waits.py",
+        "survey.knows_use and arrived",
+        "True",
+        (f"{RUNNER}test_a_repair_that_never_reaches_the_pod_fails",),
+    ),
+    "12: one run at a time": (
+        "k8s/lease.py",
+        "and not self._lapsed(found):",
+        "and False:",
+        (f"{RUNNER}test_a_second_run_is_locked_out_and_a_signal_ends_the_first",),
+    ),
+    "12: a lost lock stops the run": (
+        "runbooks/runner/admission.py",
+        "self._locks.confirm(subject)",
+        "pass",
+        (f"{CRASHES}test_a_run_that_slept_through_its_lock_stops",),
+    ),
+}
+
+
+def failing_test(copy, file, old, new, tests):
+    path = copy / file
+    original = path.read_text()
+    if original.count(old) != 1:
+        sys.exit(f"{file} no longer has {old!r} just once: update this table")
+    path.write_text(original.replace(old, new))
+    command = [sys.executable, "-m", "pytest", "-x", "-q", "-m", "", "--tb=no", *tests]
+    printed = subprocess.run(command, cwd=copy, capture_output=True, text=True).stdout
+    path.write_text(original)
+    found = re.search(r"^FAILED (\S+)", printed, re.MULTILINE)
+    return found[1] if found else None
+
+
+def main():
+    unguarded = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / "volmedic"
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        for name, cut in CUTS.items():
+            test = failing_test(copy, *cut)
+            unguarded += test is None
+            print(f"{name:<38}{test or 'NO TEST FAILS'}", flush=True)
+    sys.exit(bool(unguarded))
+
+
+if __name__ == "__main__":
+    main()

@@ -37,16 +37,16 @@ class CloudError(Exception):
 
 
 class Reading(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """A cloud's replies as API objects. Captures store this."""
+    """A cloud's replies as API objects: plain, or already cut down. Captures store this."""
 
     cloud: str
     account: str = ""
     region: str = ""
     time: datetime | None = None
     proven: bool = False
-    disks: list[Json] = []
-    vms: list[Json] = []
-    snapshots: list[Json] | None = None
+    disks: list[Any] = []
+    vms: list[Any] = []
+    snapshots: list[Any] | None = None
     absent: list[str] = []  # ids that were asked for, and shown not to exist
     unread: list[str] = []  # why some of what was asked for is unknown
 

@@ -18,7 +18,7 @@ from k8s.model import RESOURCES
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_PAGE = 1000
+_PAGE = 500
 _LIST_RESTARTS = 3
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 

@@ -96,9 +96,13 @@ class Survey:
         else:
             vm = self.inventory.vm_of.get(self.target.name)
             own = [vm] if vm and self.target.kind is Kind.NODE else []
-        sites = [site for chain in self.chains for site in self.sites(chain)]
-        sites += map(self.site_without_pv, self.attachments_without_pv)
-        return list(dict.fromkeys(own + [site.vm for site in sites if site.vm]))
+        found: list[Ref | None] = [*own]
+        for chain in self.chains:
+            attachments = {each.node: each for each in chain.attachments}
+            found += (self._vm_behind(n, attachments.get(n)) for n in sorted(_nodes_in(chain)))
+            found += self.holders(chain.disk)
+        found += (self.site_without_pv(each).vm for each in self.attachments_without_pv)
+        return list(dict.fromkeys(filter(None, found)))
 
     @cached_property
     def target_disk(self) -> Ref | None:
@@ -230,8 +234,10 @@ class Survey:
         return Site(name=None, node=None, vm=vm, power=power, responsive=False, hold=hold)
 
     def _vm_behind(self, name: str, attachment: Attachment | None) -> Ref | None:
+        if name in self.inventory.vm_of:
+            return self.inventory.vm_of[name]
         noted = parse_vm(attachment.metadata.annotations.node_id) if attachment else None
-        return self.inventory.vm_of.get(name) or noted or self._by_hostname.get(name.lower())
+        return noted or self._by_hostname.get(name.lower())
 
     def _left_no_trace(self, name: str, disk: Ref) -> bool:
         """A deleted Node that no VM answers to, and whose disk only other nodes hold."""

@@ -1,6 +1,7 @@
 """EC2's API objects, and what they mean."""
 
 from datetime import datetime
+from functools import cache
 
 import msgspec
 
@@ -23,7 +24,7 @@ _POWER = {
 _SNAPSHOT_STATES = {"completed": SnapshotState.COMPLETE, "pending": SnapshotState.PENDING}
 
 
-class _Api(msgspec.Struct, rename="pascal", omit_defaults=True, frozen=True):
+class _Api(msgspec.Struct, rename="pascal", omit_defaults=True, frozen=True, gc=False):
     pass
 
 
@@ -127,7 +128,13 @@ def _clusters(tags: dict[str, str], owned: bool) -> frozenset[str]:
     ]
     if owned:
         names += [tags[key] for key in _CLUSTER_TAGS if key in tags]
-    return frozenset(names)
+    return _shared(frozenset(names))
+
+
+@cache
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    """One copy for the thousands of disks that have the same."""
+    return names
 
 
 def _disk(volume: Volume) -> Disk:

@@ -1,6 +1,7 @@
 """EC2 ids, in each spelling that Kubernetes has used."""
 
 import re
+from functools import cache
 
 from cloud.model import Ref
 
@@ -11,6 +12,7 @@ _VM = re.compile(_SPELLING.format("(?:[^/]+/)?i"), re.IGNORECASE)
 _REGION = re.compile(r"[a-z]{2,4}(?:-[a-z]+)+?-\d+")
 
 
+@cache
 def ref(name: str, zone: str = "") -> Ref:
     return Ref("aws", name, name, name, zone)
 

@@ -8,20 +8,21 @@ from functools import partial
 from typing import Any
 
 import botocore.session
+import msgspec
 from botocore.config import Config
 
 from cloud.aws import ids
 from cloud.aws.calls import call_for
-from cloud.aws.decode import PV_TAGS
+from cloud.aws.decode import PV_TAGS, EbsSnapshot, Instance, Volume
 from cloud.aws.dialect import words
 from cloud.aws.errors import DENIED, translated
 from cloud.protocol import Access, Change, CloudError, Json, Reading, Receipt, Verb, Wanted
 from cloud.snapshot_tags import FORMAT_TAG
 
 _MOST_FILTER_VALUES = 200
-_PAGE = 1000
+_PAGE = 500
 _WITNESSES = 5
-_Lookup = Callable[[], list[Json]]
+_Lookup = Callable[[], list[Any]]
 
 
 class Ec2:
@@ -39,6 +40,9 @@ class Ec2:
             )
             if not self._region:
                 raise CloudError("nothing names the cluster's AWS region", "Pass --region.")
+            # Our decoder reads timestamps many times faster than botocore's does.
+            parsers = self._session.get_component("response_parser_factory")
+            parsers.set_parser_defaults(timestamp_parser=str)
             self._ec2 = self._client("ec2")
 
     def identity(self) -> str:
@@ -59,27 +63,19 @@ class Ec2:
             lookups += self._by("DescribeVolumes", "volume-id", disk_ids)
             for tag in PV_TAGS:
                 lookups += self._by("DescribeVolumes", f"tag:{tag}", wanted.made_for)
-        disks: dict[str, Json] = {}
-        vms: dict[str, Json] = {}
+        disks: dict[str, Volume] = {}
+        vms: dict[str, Instance] = {}
         self._collect(lookups, disks, vms)
         # Ids are unique across AWS, so one of the cluster's proves the account and the region.
         proven = bool(our_vms & vms.keys()) or any(disk.id in disks for disk in wanted.disks)
 
         if wanted.disks_of_vms and not wanted.everything:
-            listed = {
-                mapping["Ebs"]["VolumeId"]
-                for vm in wanted.vms
-                for mapping in vms.get(vm.id, {}).get("BlockDeviceMappings", ())
-                if "Ebs" in mapping
-            }
+            ours = (vms[vm.id] for vm in wanted.vms if vm.id in vms)
+            listed = {each.ebs.volume_id for vm in ours for each in vm.block_device_mappings} - {""}
             self._collect(self._by("DescribeVolumes", "volume-id", listed - disk_ids), disks, vms)
             disk_ids |= listed
-        holders = {
-            attachment["InstanceId"]
-            for disk in disk_ids & disks.keys()
-            for attachment in disks[disk].get("Attachments", ())
-            if attachment.get("InstanceId")
-        }
+        asked = (disks[disk] for disk in disk_ids & disks.keys())
+        holders = {each.instance_id for disk in asked for each in disk.attachments} - {""}
         self._collect(self._by("DescribeInstances", "instance-id", holders - our_vms), disks, vms)
 
         reading = Reading(
@@ -100,8 +96,10 @@ class Ec2:
                 " they may be for another account or region. Check --profile and --region."
             ]
         if wanted.snapshots:
-            ours = [{"Name": "tag-key", "Values": [FORMAT_TAG]}]
-            reading.snapshots = self._describe("DescribeSnapshots", Filters=ours, OwnerIds=["self"])
+            tagged = [{"Name": "tag-key", "Values": [FORMAT_TAG]}]
+            reading.snapshots = self._describe(
+                "DescribeSnapshots", Filters=tagged, OwnerIds=["self"]
+            )
         return reading
 
     def start(self, change: Change) -> Receipt:
@@ -158,28 +156,30 @@ class Ec2:
             for start in range(0, len(ordered), _MOST_FILTER_VALUES)
         ]
 
-    def _describe(self, operation: str, **params: Any) -> list[Json]:
-        found: list[Json] = []
+    def _describe(self, operation: str, **params: Any) -> list[Any]:
+        """Each page is cut down at once: botocore's dicts are most of a big scan's memory."""
+        found: list[Any] = []
         params["MaxResults"] = _PAGE
         while True:
             page = self._calls.read("aws", operation, partial(self._call, operation, params))
-            found += page.get("Volumes", ()) or page.get("Snapshots", ())
-            for reservation in page.get("Reservations", ()):
+            found += msgspec.convert(page.pop("Volumes", ()), list[Volume])
+            found += msgspec.convert(page.pop("Snapshots", ()), list[EbsSnapshot])
+            for reservation in page.pop("Reservations", ()):
                 self._account = reservation.get("OwnerId", self._account)
-                found += reservation["Instances"]
+                found += msgspec.convert(reservation["Instances"], list[Instance])
             if not page.get("NextToken"):
                 return found
             params["NextToken"] = page["NextToken"]
 
     def _collect(
-        self, lookups: list[_Lookup], disks: dict[str, Json], vms: dict[str, Json]
+        self, lookups: list[_Lookup], disks: dict[str, Volume], vms: dict[str, Instance]
     ) -> None:
         for found in self._calls.each(lookups):
             for each in found:
-                if "VolumeId" in each:
-                    disks[each["VolumeId"]] = each
+                if isinstance(each, Volume):
+                    disks[each.volume_id] = each
                 else:
-                    vms[each["InstanceId"]] = each
+                    vms[each.instance_id] = each
 
 
 connect = Ec2

@@ -1,5 +1,7 @@
 """The `volmedic` script."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -59,6 +61,7 @@ app.add_typer(reference.app, name="playbooks")
 app.add_typer(gates.app, name="gates")
 app.add_typer(audit.app, name="audit")
 
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -76,6 +79,10 @@ def _asked_for_json() -> bool:
 
 
 def main() -> NoReturn:
+    # SDK models and long lists are many objects and few cycles: collecting less often, and not at
+    # all on the way out, is a large part of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     for each in _STOPPING:
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup
             signal.signal(each, _stop)

@@ -5,8 +5,6 @@ import threading
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-import msgspec
-
 from k8s.client import Client, Write
 from k8s.errors import KubeError
 from k8s.model import Lease
@@ -28,33 +26,30 @@ class Leases:
         self._client = client
         self._namespace = namespace
         self._holder = holder
-        self._held: dict[str, Lease] = {}
+        self._held: set[str] = set()
         self._asked_for: set[str] = set()
-        self._turn = threading.Lock()
         self._done = threading.Event()
 
     def acquire(self, subject: str) -> None:
         if not self._asked_for:
             threading.Thread(target=self._keep_renewing, daemon=True).start()
         self._asked_for.add(subject)
-        with self._turn:
-            if subject in self._held:
-                return
-            found = self._client.get("leases", self._key(subject))
-            if found and found.spec.holder_identity != self._holder and not self._lapsed(found):
-                raise LockRefused(f"{found.spec.holder_identity} is working on it")
-            self._save(subject, found)
+        if subject in self._held:
+            return
+        found = self._client.get("leases", self._key(subject))
+        if found and found.spec.holder_identity != self._holder and not self._lapsed(found):
+            raise LockRefused(f"{found.spec.holder_identity} is working on it")
+        self._save(subject, found)
+        self._held.add(subject)
 
-    def confirm(self, subject: str) -> None:
+    def confirm(self, subject: str) -> Lease:
         """Asks the server, since a laptop that slept cannot tell by its own clock."""
-        with self._turn:
-            found = self._client.get("leases", self._key(subject))
-            ours = found and found.spec.holder_identity == self._holder
-            if subject not in self._held or not ours or self._lapsed(found):
-                self._held.pop(subject, None)
-                taken = f" to {found.spec.holder_identity}" if found and not ours else ""
-                raise LockRefused(f"this run lost its lock{taken}")
-            self._held[subject] = found
+        found: Lease | None = self._client.get("leases", self._key(subject))
+        holder = found.spec.holder_identity if found else self._holder
+        if found and subject in self._held and holder == self._holder and not self._lapsed(found):
+            return found
+        self._held.discard(subject)
+        raise LockRefused("this run lost its lock" + f" to {holder}" * (holder != self._holder))
 
     def release_all(self) -> None:
         """Gives up at the first error: what is left lapses by itself."""
@@ -89,17 +84,14 @@ class Leases:
         }
         verb, key = ("update", found.key) if found else ("create", f"{self._namespace}/")
         try:
-            stored, _ = self._client.write(Write(verb, "leases", key, body))
+            self._client.write(Write(verb, "leases", key, body))
         except KubeError as error:
             error.retryable |= error.status == 409  # The next try reads who won.
             raise
-        self._held[subject] = msgspec.convert(stored, Lease)
 
     def _keep_renewing(self) -> None:
         while not self._done.wait(_RENEW_EVERY):
             for subject in list(self._held):
                 with suppress(KubeError, LockRefused):
-                    self.confirm(subject)  # A lapsed lock must stay lost.
-                    with self._turn:
-                        if not self._done.is_set():
-                            self._save(subject, self._held.get(subject))
+                    # By its resourceVersion, so that a lapsed or released lock stays so.
+                    self._save(subject, self.confirm(subject))

@@ -42,7 +42,6 @@ class Metadata(Api, frozen=True):
     resource_version: str = ""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}
     annotations: Annotations = Annotations()
     finalizers: tuple[str, ...] = ()
@@ -162,7 +161,12 @@ class PersistentVolume(Object, frozen=True):
     def zone(self) -> str:
         terms = self.spec.node_affinity.required.node_selector_terms
         rules = [rule for term in terms for rule in term.match_expressions]
-        zones = {zone for rule in rules if rule.key.endswith("/zone") for zone in rule.values}
+        zones = {
+            zone
+            for rule in rules
+            if rule.key.endswith("/zone") and rule.operator == "In"
+            for zone in rule.values
+        }
         return zones.pop() if len(zones) == 1 else ""
 
 
@@ -229,7 +233,6 @@ class ContainerState(Api, frozen=True):
 
 class ContainerStatus(Api, frozen=True):
     state: ContainerState = ContainerState()
-    restart_count: int = 0
 
 
 class PodStatus(Api, frozen=True):

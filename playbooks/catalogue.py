@@ -47,15 +47,14 @@ PLAYBOOKS = {
 }
 
 
+_DETACHING = (Code.STUCK_ATTACHMENT, Code.PHANTOM_ATTACHMENT)
+
+
 def diagnose(survey: Survey, only: Collection[str] = ()) -> list[Finding]:
     """The worst first. Every playbook runs, so that `only` cannot hide a reason not to detach."""
     found = [each for playbook in PLAYBOOKS.values() for each in playbook.findings(survey)]
     no_detach = {each.volume for each in found if each.rules_out_detach}
-    found = [
-        each
-        for each in found
-        if each.volume not in no_detach or each.code is not Code.STUCK_ATTACHMENT
-    ]
+    found = [each for each in found if each.volume not in no_detach or each.code not in _DETACHING]
     rest = list(look_alikes.unexplained(survey, found))
     found += [replace(each, playbook="look-alikes") for each in rest]
     chosen = [each for each in found if not only or each.playbook in only]

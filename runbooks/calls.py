@@ -72,7 +72,7 @@ class Calls:
         self.timeout, self.deadline = min(self.timeout, 2), time.monotonic() + 2
 
     def quiet_for(self, source: str | None = None) -> float:
-        ends = [end for name, end in self._quiet_until.items() if source in (None, name)]
+        ends = [end for name, end in self._quiet_until.copy().items() if source in (None, name)]
         return max(0, max(ends, default=0) - time.monotonic())
 
     def each(self, calls: Sequence[Callable[[], T]]) -> list[T]:

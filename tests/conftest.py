@@ -67,7 +67,10 @@ def azure(sandbox):
     yield from _world(sandbox, "azure")
 
 
-@pytest.fixture(params=list(CLOUDS))
+# The default suite has Azure's own tests; the shared ones run on it with the slow ones.
+@pytest.fixture(
+    params=[pytest.param(each, marks=[pytest.mark.slow] * (each != "aws")) for each in CLOUDS]
+)
 def world(request, sandbox):
     yield from _world(sandbox, request.param)
 

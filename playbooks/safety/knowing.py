@@ -1,7 +1,7 @@
 """Rules 7 and 8: a step rests only on what was read, and on the machine it was planned for."""
 
 from cloud.dialects import DIALECTS
-from cloud.model import Hold, Power
+from cloud.model import Hold
 from playbooks.lost_disk import suspects
 from playbooks.safety.detaching import site_pulled_from
 from playbooks.safety.verdicts import Moment, NotYet, Refusal, Verdict
@@ -37,8 +37,9 @@ def _unknown(step: Step, fresh: Survey) -> str | None:
     if isinstance(step, TowardsDeletion) and (blind := _unread_lister(step, fresh)):
         return blind
     for vm in step.reads_vms:
-        if fresh.view(vm).power(vm) is Power.UNKNOWN:
-            return f"the state of {vm.name}"
+        # One that shows no power state, as a failed one may not, counts as running.
+        if fresh.vm(vm) is None and not fresh.is_gone(vm):
+            return vm.name
     if (site := site_pulled_from(step, fresh)) and site.hold is Hold.UNKNOWN:
         return f"the VM of {site.label}"
     if isinstance(step, RemoveAttachment) and step.disk is None:

@@ -43,8 +43,12 @@ def read_clouds(
 
 def _zones(outline: Survey) -> tuple[str, ...]:
     inventory = outline.inventory
-    zones = [vm.zone or inventory.nodes[name].zone for name, vm in inventory.vm_of.items()]
-    return tuple(filter(None, zones + [chain.disk.zone for chain in outline.chains]))
+    zones = [vm.zone for vm in inventory.vm_of.values()]
+    zones += (node.zone for node in inventory.nodes.values())
+    # Where no node says, as without a cloud controller manager, the volumes may.
+    for chain in () if any(zones) else outline.chains:
+        zones += (chain.disk.zone, *(pv.zone for pv in chain.pvs))
+    return tuple(filter(None, zones))
 
 
 def _wanted(cloud: str, outline: Survey, extras: Extras) -> Wanted | None:

@@ -9,7 +9,7 @@ from k8s.lease import LockRefused
 from playbooks.survey import Survey
 from runbooks.calls import Calls
 from runbooks.runner.consent import Consent, Denial, alike
-from runbooks.runner.jobs import Job, Status, Work
+from runbooks.runner.jobs import Job, Status, Task, Work
 from runbooks.runner.ledger import Ledger
 from runbooks.runner.locks import Locks
 
@@ -63,18 +63,23 @@ class Admission:
                     self._ledger.refuse(job, task, denial)
         return asked
 
-    def still_holds_lock(self, work: Work) -> bool:
-        job, task = work
+    def still_hold_locks(self, batch: Sequence[Work]) -> bool:
+        """Asked side by side, so that a big batch on a slow link is still written while fresh."""
+        errors = self._calls.each([partial(self._confirm, task) for _, task in batch])
+        for (job, task), error in zip(batch, errors, strict=True):
+            if isinstance(error, LockRefused):
+                self._ledger.refuse(job, task, Denial(f"Rule 12: {error}. Diagnose again."))
+            elif error:
+                task.last_error = f"its lock could not be confirmed: {error.message}"
+        return not any(errors)
+
+    def _confirm(self, task: Task) -> LockRefused | KubeError | None:
         try:
             for subject in task.step.locks:
                 self._locks.confirm(subject)
-        except LockRefused as refusal:
-            self._ledger.refuse(job, task, Denial(f"Rule 12: {refusal}. Diagnose again."))
-            return False
-        except KubeError as error:
-            task.last_error = f"its lock could not be confirmed: {error.message}"
-            return False
-        return True
+        except (LockRefused, KubeError) as error:
+            return error
+        return None
 
     def _lock(self, job: Job) -> None:
         writes = [task for task in job.open if task.step.writes]

@@ -14,7 +14,7 @@ from runbooks.runner.effects import Effects
 from runbooks.runner.jobs import Flight, Job, Status, Work
 from runbooks.runner.ledger import Ledger
 
-_FRESH_FOR = 3  # seconds for which a survey may be written on
+_FRESH_FOR = 5  # seconds for which a survey may be written on
 _RESEND_AFTER = 120  # an accepted write that has shown no effect
 _FIRST_RETRY = 1.0
 _FIRST_RETRY_OF_A_CREATE = 5.0  # A lost reply must show in the lists first, or we make two.
@@ -41,17 +41,15 @@ class Writer:
         batches: dict[object, list[Work]] = {}
         for job, task in sorted(due, key=lambda work: not work[1].step.goes_first):
             batches.setdefault((task.step.action, task.step.batch or task), []).append((job, task))
-        began = time.monotonic()
         started: list[Work] = []
+        read_at = (time.monotonic(), time.time())  # Only the second runs while a laptop sleeps.
         for batch in batches.values():
             lane = batch[0][1].step.lane
-            stale = started and time.monotonic() - began > _FRESH_FOR
-            if stale or self._connections.calls.quiet_for():
-                break
-            if lane in busy or not all(map(self._admission.still_holds_lock, batch)):
+            if lane in busy or not self._admission.still_hold_locks(batch):
                 continue
-            if self._connections.calls.quiet_for():  # Waiting it out would age the facts.
-                break
+            age = max(time.monotonic() - read_at[0], time.time() - read_at[1])
+            if age > _FRESH_FOR or self._connections.calls.quiet_for():
+                break  # The next pass reads again.
             busy |= {lane} - {None}
             started += batch if self._start(batch, survey) else ()
         for work in started:

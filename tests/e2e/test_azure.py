@@ -99,6 +99,12 @@ def test_a_blocked_vm_is_cured_in_one_update(azure, cli, cloud_writes, stage, ac
         assert f"is the disk {staged.spare.rsplit('/')[-1]}" in str(fixed.findings[0]["evidence"])
 
 
+def test_a_failed_vm_that_shows_no_power_state_is_cured_too(azure, cli):
+    staged = vms.failed_vm(azure)
+    azure.cloud.vms[azure.vm(NEW).lower()].power = "unknown"
+    assert cli.fix(*staged.target, expect=0).status("clear-vm-failure") == "done"
+
+
 def test_a_disk_that_says_unattached_while_a_vm_lists_it_is_held(azure, cli):
     disks.two_nodes(azure)
     volume = azure.add_volume(CLAIM)

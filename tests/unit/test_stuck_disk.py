@@ -63,6 +63,23 @@ def test_a_second_pv_for_the_same_disk_counts_as_use():
     assert scene.plan() == ("in-use-elsewhere", [])
 
 
+def test_a_node_with_no_provider_id_still_vouches_through_its_attachment():
+    scene = Scene().hold("a").in_use("a")
+    scene.nodes["a"]["spec"] = {}
+    scene.attachment("a")
+    scene.pod("a", running=True)
+    assert scene.findings() == []
+
+
+def test_a_phantom_is_not_evicted_while_the_driver_could_not_attach_it_again():
+    scene = Scene()
+    scene.attachment("a")
+    scene.pod("a")
+    assert scene.plan()[0] == "phantom-attachment"
+    scene.driver_pod(ready=False)
+    assert scene.plan() == ("driver-down", [])
+
+
 def test_a_multi_attach_volume_may_be_on_several_machines():
     scene = Scene().hold("a").hold("b").hold("outside")
     scene.volumes[DISK]["MultiAttachEnabled"] = True

@@ -26,7 +26,7 @@ from playbooks.steps.base import Step
 from playbooks.steps.volumes import DeleteDisk, TagSnapshot, TakeSnapshot
 from playbooks.survey import Survey
 from playbooks.target import Kind
-from playbooks.text import count, listing, shell
+from playbooks.text import count, listing, shell, timestamp
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
@@ -90,7 +90,7 @@ def _duplicate(survey: Survey, disk: Disk, found: Kinship) -> Finding:
     rows = {
         "": [each.ref.name for each in twins],
         "made by": [each.maker for each in twins],
-        "made at": [f"{each.created:%Y-%m-%d %H:%M:%S}" for each in twins],
+        "made at": [timestamp(each.created) if each.created else "" for each in twins],
         "size": [f"{each.size_gib} GiB" for each in twins],
         "attached": [listing(vm.name for vm in survey.holders(e.ref)) or "no" for e in twins],
         "the PV names": ["no", "YES"],

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 # Control characters, line separators, lone surrogates, and the marks that reorder or hide text.
 _UNPRINTABLE = re.compile(
@@ -30,6 +30,10 @@ def span(length: timedelta) -> str:
     if minutes >= 10 or (minutes and not rest):
         return f"{minutes}m"
     return f"{minutes}m{rest}s" if minutes else f"{rest}s"
+
+
+def timestamp(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def listing(names: Iterable[str], most: int = 4) -> str:

@@ -115,12 +115,12 @@ def _parse(line: bytes) -> Record | None:
 
 
 def lines_of(path: Path) -> Iterator[tuple[int, Record | None, bool]]:
-    """Each line's number, its record unless it is unreadable, and whether it was ended."""
+    """Each line's number, its record if it has one, and whether it is more than a torn one."""
     try:
         with path.open("rb") as log:
             for number, line in enumerate(log, 1):
                 if line.strip():
-                    yield number, _parse(line), line.endswith(b"\n")
+                    yield number, _parse(line), line.endswith(b"\n") or line.count(b'"prev"') > 1
     except OSError as error:
         hint = "Pass the --audit-log FILE that the run used."
         raise Problem(f"the audit log {path} cannot be read: {error.strerror}", hint) from error

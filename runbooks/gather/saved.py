@@ -12,7 +12,7 @@ from playbooks.inventory import Inventory
 from playbooks.policy import Policy
 from playbooks.survey import USE_SOURCES, Gap, Survey
 from playbooks.target import Kind, Target
-from playbooks.text import count, listing
+from playbooks.text import count, listing, timestamp
 from runbooks.errors import Problem
 from runbooks.gather.gatherer import checked, with_readings
 from runbooks.saved import capture
@@ -47,9 +47,7 @@ def survey_from(
     else:
         if missing := sorted(USE_SOURCES - cluster.covered):
             gaps = [Gap("kubernetes", f"the files hold no {listing(missing, 9)}")]
-        notes = [
-            f"Ages count from the files' newest timestamp, {cluster.time:%Y-%m-%d %H:%M:%S} UTC."
-        ]
+        notes = [f"Ages count from the files' newest timestamp, {timestamp(cluster.time)}."]
         if optional := sorted({"events", "leases", "csinodes"} - cluster.covered):
             notes.append(f"With {listing(optional)} too, more could be told.")
         # Nodes' volumesAttached says nearly as much, and nothing is ever written from a dump.

@@ -1,5 +1,6 @@
 """What people already have: the output of `kubectl get` and of the cloud's own command line."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from typing import Any
@@ -18,6 +19,7 @@ _NEW_EVENT_NAMES = {
     "deprecatedFirstTimestamp": "firstTimestamp",
     "deprecatedLastTimestamp": "lastTimestamp",
 }
+_ZONELESS = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?")
 _EXPECTED = (
     "--from takes a capture, `kubectl get ... -o json` or `-o yaml`, and the JSON of "
     "`aws ec2 describe-volumes` or `describe-instances`."
@@ -93,6 +95,8 @@ def _tidy(value: Any, key: str = "") -> Any:
         return [_tidy(each, key) for each in value if each is not None]
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).isoformat()
+    if isinstance(value, str) and _ZONELESS.fullmatch(value):
+        return f"{value}Z"
     as_text = key in ("resourceVersion", "status", "args", "command", "values", "OwnerId")
     return str(value) if as_text or isinstance(value, date) else value
 

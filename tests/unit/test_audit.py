@@ -42,6 +42,11 @@ def test_a_torn_last_line_loses_nothing_and_blocks_nothing(offline, log, lost_by
     assert ("OUTCOME UNKNOWN" in shown) == (records == 3)
 
 
+def test_records_run_together_are_no_torn_line(offline, log):
+    log.write_bytes(log.read_bytes().replace(b"\n", b"\r"))
+    offline("audit", "verify", expect=3)
+
+
 def test_several_processes_keep_one_chain(offline, log):
     script = (
         "import sys, pathlib; from runbooks.audit import Recorder\n"

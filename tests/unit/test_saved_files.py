@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import re
 import shutil
 
 import pytest
@@ -60,6 +61,13 @@ def test_a_dump_in_any_form_gives_the_same_finding(offline, form):
     result = offline.diagnose("pvc", "data-postgres-0", "--from", "dump", *EC2, expect=3)
     assert (result.codes, result.json["unchecked"]) == (["stuck-attachment"], [])
     assert result.steps[1]["action"] == "force-detach"
+
+
+@pytest.mark.parametrize("written", ["2026-01-14T08:45:00+05:30", "2026-01-14T03:15:00"])
+def test_times_are_told_in_utc_however_they_were_written(offline, written):
+    text = re.sub(r'(?<="deletionTimestamp": ")[^"]+', written, json.dumps(CLUSTER))
+    (offline.home / "dump").write_text(text)
+    assert "asked at 03:15 UTC" in offline.diagnose("--from", "dump", *EC2, expect=3).out
 
 
 def test_what_the_files_lack_is_unchecked(offline):

@@ -102,7 +102,11 @@ def _trouble(survey: Survey, chain: Chain, site: Site) -> _Trouble | None:
     if survey.is_gone(chain.disk) and (site.hold.held or site.users):
         return None  # vm-failed, or volume-missing
     if claimed and not site.attended:
-        return _unanswering(survey, chain, site) if site.occupied or site.in_use else None
+        only_listed = chain.in_tree and site.listed and site.attachment is None
+        if site.pods or site.hold.held or only_listed:
+            return _unanswering(survey, chain, site) if site.occupied or site.in_use else None
+        # With no pod and no disk there, the attachment is all that is in the way.
+        return _lingering(survey, chain, site) if site.attachment else None
     if site.users:
         return _wanted_here(survey, chain, site)
     if site.in_use:

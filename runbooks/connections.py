@@ -23,6 +23,7 @@ class Connections:
     def client(self) -> Client:
         return Client(kubeconfig.load(self.options.kubeconfig, self.options.context), self.calls)
 
+    @cached_property
     def cluster_uid(self) -> str | None:
         """kube-system's uid outlasts every context name and server address."""
         try:

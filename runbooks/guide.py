@@ -14,7 +14,7 @@ from playbooks.text import count
 from runbooks import flows, prompts
 from runbooks.audit import new_run_id
 from runbooks.cli.options import Files
-from runbooks.errors import Exit
+from runbooks.errors import Exit, Problem
 from runbooks.render.text import SEVERITY_STYLES, unchecked_lines
 from runbooks.report import Report
 from runbooks.runner.consent import consenting, target_of
@@ -26,6 +26,8 @@ _MOST_LISTED = 12
 
 def guide(session: Session) -> Exit:
     terminal = session.terminal
+    if not terminal.interactive:
+        raise Problem("the guided flow needs a terminal", "Use diagnose and fix.", Exit.USAGE)
     if (context := _confirmed_context(session)) is None:
         return Exit.OK
     session = replace(session, connect=replace(session.connect, context=context))

@@ -83,7 +83,7 @@ def apply(session: Session, name: str) -> None:
 
 
 def _identity(session: Session) -> str:
-    if uid := session.connections.cluster_uid():
+    if uid := session.connections.cluster_uid:
         return uid
     hint = "A plan is bound to it. Grant `get` on the namespace kube-system, and check the context."
     raise Problem("the cluster's identity cannot be read", hint)

@@ -190,7 +190,7 @@ class Repair:
             yes=options.yes,
             allow=self._consent.allow,
             offline=self._offline,
-            cluster=None if self._offline else self._connections.cluster_uid(),
+            cluster=None if self._offline else self._connections.cluster_uid,
         )
 
     def _record_loose_ends(self, problem: Problem) -> None:

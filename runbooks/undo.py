@@ -52,6 +52,6 @@ def undo(session: Session, run: str) -> None:
 
 def _check_cluster(session: Session, start: Record) -> None:
     then = start.get("cluster")
-    if then and session.connections.cluster_uid() not in (then, None):
+    if then and session.connections.cluster_uid not in (then, None):
         hint = "Pass --context for that cluster."
         raise Problem(f"that run was on another cluster, {start['context']}", hint, Exit.REFUSED)

@@ -9,8 +9,8 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
+from azure.core import AzureClouds
 from azure.core.rest import HttpRequest
 from azure.core.settings import settings
 from azure.identity import DefaultAzureCredential
@@ -22,7 +22,14 @@ from cloud.azure.ids import Address
 from cloud.protocol import Calls, Json
 
 T = TypeVar("T")
-_SOVEREIGN = ("management.usgovcloudapi.net", "management.chinacloudapi.cn")
+
+
+def endpoint() -> tuple[str, list[str]]:
+    """The URL, and the scopes of its tokens. The SDK keeps the public scope whatever the URL."""
+    chosen = get_arm_endpoints(settings.current.azure_cloud)  # type: ignore[attr-defined]
+    url = (os.environ.get("AZURE_RESOURCE_MANAGER_URL") or chosen["resource_manager"]).rstrip("/")
+    known = {each["resource_manager"]: each for each in map(get_arm_endpoints, AzureClouds)}
+    return url, known.get(f"{url}/", chosen)["credential_scopes"]
 
 
 class Arm:
@@ -32,16 +39,10 @@ class Arm:
         self._clients: dict[str, ComputeManagementClient] = {}
         self._turn = threading.Lock()
         with translated():
-            cloud = get_arm_endpoints(settings.current.azure_cloud)  # type: ignore[attr-defined]
+            self._url, self._scopes = endpoint()
             self._credential = DefaultAzureCredential(
                 connection_timeout=min(5, calls.timeout), read_timeout=calls.timeout, retry_total=1
             )
-        self._url = (
-            os.environ.get("AZURE_RESOURCE_MANAGER_URL") or cloud["resource_manager"]
-        ).rstrip("/")
-        # The SDK keeps the public cloud's token scope whatever the URL.
-        sovereign = urlsplit(self._url).hostname in _SOVEREIGN
-        self._scopes = [f"{self._url}/.default"] if sovereign else cloud["credential_scopes"]
 
     def client(self, where: Address) -> Any:
         subscription = where.subscription.lower()

@@ -47,7 +47,7 @@ def _parting(site: Site) -> str | None:
     leaving = site.attachment is not None and site.attachment.deleting
     if site.hold.held and not site.believed_attached:
         if leaving or site.attachment is None:
-            return "the cloud holds it here; Kubernetes wants it off"
+            return "still held, though Kubernetes wants it off"
         return None if site.hold is Hold.ATTACHED else "the attach has not ended"
     if site.believed_attached and site.hold not in (Hold.ATTACHED, Hold.UNKNOWN):
         return "Kubernetes says attached; the cloud does not"

@@ -41,7 +41,7 @@ def place_of(survey: Survey | None, finding: Finding) -> str:
     if survey and finding.volume and (view := survey.views.get(finding.volume.cloud)):
         title = DIALECTS[finding.volume.cloud].title
         parts.append(" ".join(filter(None, (title, view.account, view.region))))
-    parts += [finding.pvc and f"pvc {finding.pvc}", f"{finding.playbook}: {finding.code}"]
+    parts += [finding.pvc and f"pvc {finding.pvc}", finding.code]
     return " | ".join(filter(None, parts))
 
 

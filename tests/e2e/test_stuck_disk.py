@@ -117,6 +117,16 @@ def test_a_dead_node_whose_vm_is_gone(world, cli):
     assert_served(world, staged)
 
 
+def test_a_silent_node_whose_disk_has_left_needs_no_permission(aws, cli):
+    staged = disks.unreachable_node(aws)
+    aws.delete_pod(POD, force=True)
+    aws.cloud.unplug(staged.disk, aws.vm(OLD))
+    aws.await_waiting(POD, NEW)
+    assert cli.fix(*staged.target, expect=0).codes == ["stale-attachment"]
+    assert aws.cloud.is_running(aws.vm(OLD))
+    assert_served(aws, staged)
+
+
 def test_a_second_fix_changes_nothing_and_other_claims_are_left_alone(aws, cli, no_changes):
     staged = disks.dangling(aws)
     other = aws.add_volume("other")

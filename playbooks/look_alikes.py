@@ -54,8 +54,11 @@ def _still_young(survey: Survey, chain: Chain) -> bool:
 
 
 def _is_moving(survey: Survey, chain: Chain, pod: Pod) -> bool:
-    served = bool(pod.node) and survey.site_on(chain, pod.node).served
-    return not served and survey.is_young(pod.waiting_since, chain.disk.cloud)
+    """A pod that has waited long may have had its attach asked for only just now."""
+    site = survey.site_on(chain, pod.node) if pod.node else None
+    asked = site.attachment.metadata.creation_timestamp if site and site.attachment else None
+    since = max(filter(None, (pod.waiting_since, asked)), default=None)
+    return not (site and site.served) and survey.is_young(since, chain.disk.cloud)
 
 
 def _kept_by_a_kubelet(survey: Survey, chain: Chain) -> Iterator[Finding]:
@@ -137,7 +140,7 @@ def unexplained(survey: Survey, found: Sequence[Finding]) -> Iterator[Finding]:
         elif (why := pod.condition("PodScheduled").message) and "volume" not in why.lower():
             summary = f"{names} has no node, for a reason that is not its disk"
             more = {"severity": Severity.INFO}
-        elif survey.is_young(pod.waiting_since, chain.disk.cloud):
+        elif _is_moving(survey, chain, pod):
             summary = f"In progress: {names} has waited{survey.lasting(pod.waiting_since)} so far"
             more = _in_progress(chain, True)
         else:

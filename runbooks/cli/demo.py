@@ -29,7 +29,7 @@ def demo(
     shell: Annotated[bool, typer.Option("--shell", help="Stage it, and open a shell.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run through without asking.")] = False,
 ) -> int:
-    """Stage an incident in a local sandbox, and run the real commands on it."""
+    """Stage an incident in a local sandbox, and repair it."""
     if not all(map(find_spec, ("moto", "rattler", "cryptography"))):
         return _from_capture(
             terminal,

@@ -97,7 +97,7 @@ def capture(
     terminal: Terminal,
     target: TargetWords = None,
 ) -> int:
-    """Save what a diagnosis reads, with no secret in it, for `diagnose --from`."""
+    """Save what a diagnosis reads. It holds no secret; `diagnose --from` opens it."""
     from runbooks import flows
     from runbooks.session import Session
 

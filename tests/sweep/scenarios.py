@@ -78,7 +78,8 @@ SCENARIOS = (
     Scenario(
         "aws", fix(disks.unreachable_node), ("StopInstances", "delete pods", "patch nodes/status")
     ),
-    Scenario("aws", fix(disks.phantom), ("delete pods", "delete volumeattachments")),
+    Scenario("aws", fix(disks.phantom), ("delete pods",)),
+    Scenario("aws", fix(disks.spot_node_gone), ("delete volumeattachments",)),
     Scenario("aws", fix(disks.pv_gone), ("patch volumeattachments",)),
     Scenario("aws", fix(drivers.mount_lock), ("delete pods",)),
     Scenario("aws", fix(volumes.twins), ("DescribeSnapshots", "CreateSnapshot", "DeleteVolume")),

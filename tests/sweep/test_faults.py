@@ -51,7 +51,9 @@ def run_to_health(world, cli, words, staged, process):
     if first.code:
         world.cloud.wire.hooks[1:] = []  # The first is the sandbox's watch.
         let_locks_lapse(world)
-        cli(*words, "--yes", "--timeout", "60s", expect=0)
+        # With 0s, the attach that the first run set going would count as stuck at once.
+        patience = ("--stuck-after", "4s") if words[0] == "fix" else ()
+        cli(*words, *patience, "--yes", "--timeout", "60s", expect=0)
     for pod, node in staged.waiting.items():
         world.await_running(pod, node)
     assert staged.spare not in world.cloud.disks()

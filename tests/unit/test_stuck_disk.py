@@ -1,7 +1,7 @@
 import pytest
 
 from cloud.aws import ids
-from tests.unit.scenes import DISK, Scene
+from tests.unit.scenes import DISK, Scene, ago
 
 DETACH = ["detach", "force-detach"]
 REMOVE = ["remove-attachment", "remove-finalizer"]
@@ -78,6 +78,15 @@ def test_a_phantom_is_not_evicted_while_the_driver_could_not_attach_it_again():
     assert scene.plan()[0] == "phantom-attachment"
     scene.driver_pod(ready=False)
     assert scene.plan() == ("driver-down", [])
+
+
+def test_an_attach_asked_for_just_now_is_in_progress_however_long_the_pod_waited():
+    scene = Scene()
+    scene.pod("b")
+    attachment = scene.attachment("b", attached=False)
+    assert scene.plan() == ("unexplained", [])
+    attachment["metadata"]["creationTimestamp"] = ago(seconds=5)
+    assert scene.plan() == ("unexplained", ["wait"])
 
 
 def test_a_multi_attach_volume_may_be_on_several_machines():

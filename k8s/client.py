@@ -168,9 +168,8 @@ class Client:
             "Accept": accept or "application/json",
             "Content-Type": f"application/{media}",
             "User-Agent": "volmedic",
+            **self._connection.credentials.headers(),
         }
-        for credential in settings.auth_settings().values():
-            headers["Authorization"] = credential["value"].strip()
         try:
             reply = self._pool.request(
                 method,
@@ -190,6 +189,8 @@ class Client:
             ) from error
         if date := reply.headers.get("Date"):
             self._hear(parsedate_to_datetime(date))
+        if reply.status == 401 and (failure := self._connection.credentials.failure):
+            raise failure
         if reply.status >= 300:
             raise _refusal(reply.status, reply.data, reply.headers.get("Retry-After", ""))
         return reply.data, reply.headers.get("Audit-Id", "")

@@ -1,6 +1,5 @@
 """Finds the cluster and the credentials as kubectl does."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from k8s.credentials import Credentials
 from k8s.errors import KubeError
 from k8s.model import IN_CLUSTER
 
@@ -20,17 +20,7 @@ class Connection:
     namespace: str
     user: str
     settings: Any  # the SDK's Configuration
-
-
-class _Complaints(logging.Handler):
-    """The SDK logs a failed exec plugin, and goes on without credentials."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.lines: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append(record.getMessage())
+    credentials: Credentials
 
 
 def _paths(kubeconfig: str | None) -> tuple[str, list[Path]]:
@@ -85,19 +75,14 @@ def _from_files(paths: list[Path], context: str | None) -> Connection:
         problem = f'there is no context "{context}"' if context else "no context is chosen"
         raise KubeError(problem, f"Pass --context with one of: {', '.join(names) or '(none)'}")
     loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
-    settings, complaints = Configuration(), _Complaints()
-    logging.getLogger().addHandler(complaints)
-    try:
-        loader.load_and_set(settings)
-    finally:
-        logging.getLogger().removeHandler(complaints)
-    if complaints.lines:
-        raise KubeError(
-            f"the credential plugin of {context} failed: {complaints.lines[0]}",
-            "Sign in again, and check with: kubectl auth whoami",
-        )
+    settings = Configuration()
+    credentials = Credentials(context, settings)
+    credentials.obtain(lambda: loader.load_and_set(settings))
+    if credentials.failure:
+        raise credentials.failure
     chosen = loader.current_context["context"]
-    return Connection(context, chosen.get("namespace", "default"), chosen.get("user", ""), settings)
+    namespace, user = chosen.get("namespace", "default"), chosen.get("user", "")
+    return Connection(context, namespace, user, settings, credentials)
 
 
 def _merge(paths: list[Path]) -> Any:
@@ -128,4 +113,5 @@ def _from_pod() -> Connection:
     settings = Configuration()
     load_incluster_config(settings)
     namespace = (_SERVICE_ACCOUNT / "namespace").read_text().strip()
-    return Connection(IN_CLUSTER, namespace, "service account", settings)
+    credentials = Credentials(IN_CLUSTER, settings)
+    return Connection(IN_CLUSTER, namespace, "service account", settings, credentials)

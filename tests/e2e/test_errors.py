@@ -1,6 +1,7 @@
 """Bad input and broken access get a cause, a next step and the right exit code."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from runbooks.sandbox.controlplane import free_port
 from runbooks.sandbox.incidents import disks
 from runbooks.sandbox.incidents.disks import CLAIM
 from runbooks.sandbox.wire import Fault
+
+EXEC_API = "client.authentication.k8s.io/v1"
 
 
 def edited_kubeconfig(cli, edit, name="edited"):
@@ -65,22 +68,47 @@ def test_an_expired_token(aws, cli):
     assert "Sign in again" in problem(cli.diagnose("--kubeconfig", path, expect=1))
 
 
-def test_exec_plugins_and_kubeconfig_lists(aws, cli, sandbox):
-    def plugin(script):
-        version = "client.authentication.k8s.io/v1"
-        user = {"exec": {"apiVersion": version, "command": "sh", "args": ["-c", script]}}
-        return edited_kubeconfig(cli, lambda config: config["users"][0].update(user=user))
+def with_plugin(cli, script):
+    user = {"exec": {"apiVersion": EXEC_API, "command": "sh", "args": ["-c", script]}}
+    return edited_kubeconfig(cli, lambda config: config["users"][0].update(user=user))
 
+
+def giving(token, **more):
     credential = {
-        "apiVersion": "client.authentication.k8s.io/v1",
+        "apiVersion": EXEC_API,
         "kind": "ExecCredential",
-        "status": {"token": sandbox.plane.tokens["oncall"]},
+        "status": {"token": token, **more},
     }
+    return f"echo {shlex.quote(json.dumps(credential))}"
+
+
+def test_exec_plugins_and_kubeconfig_lists(aws, cli, sandbox):
     later = edited_kubeconfig(cli, lambda c: c.update({"current-context": "other"}), "later")
-    listed = f"/nowhere:{plugin(f'echo {json.dumps(json.dumps(credential))}')}:{later}"
+    listed = f"/nowhere:{with_plugin(cli, giving(sandbox.plane.tokens['oncall']))}:{later}"
     assert cli.diagnose(env={"KUBECONFIG": listed}, expect=0).json["context"] == "sandbox"
-    failing = plugin("echo session expired >&2; exit 1")
+
+
+def test_a_failing_plugin_is_quoted_in_a_log_and_on_a_terminal(aws, cli):
+    failing = with_plugin(cli, "echo session expired >&2; exit 1")
     assert "session expired" in problem(cli.diagnose("--kubeconfig", failing, expect=1))
+    screen = cli.terminal("diagnose", "--kubeconfig", failing)
+    assert screen.exit() == 1
+    assert "session expired" in screen.text and "message is above" in screen.text
+
+
+def test_a_failed_renewal_matters_only_once_the_old_token_is_refused(aws, cli, sandbox):
+    def works_once(token):
+        first, ran = giving(token, expirationTimestamp="2020-01-01T00:00:00Z"), cli.home / token
+        return with_plugin(cli, f"mkdir {ran} && exec {first}; echo logged out >&2; exit 1")
+
+    cli.diagnose("--kubeconfig", works_once(sandbox.plane.tokens["oncall"]), expect=0)
+    assert "logged out" in problem(cli.diagnose("--kubeconfig", works_once("old"), expect=1))
+
+
+@pytest.mark.slow
+def test_a_plugin_that_hangs_is_given_up_on(aws, cli):
+    hanging = with_plugin(cli, "sleep 30")
+    assert "no answer in 20s" in problem(cli.diagnose("--kubeconfig", hanging, expect=1))
 
 
 def test_an_unknown_claim_suggests_near_names_and_other_namespaces(aws, cli):

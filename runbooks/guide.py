@@ -126,8 +126,7 @@ def _narrowed(session: Session, survey: Survey, finding: Finding, target: Target
 
 
 def _repair(scan: Session, target: Target) -> Exit:
-    only = (word for name in scan.playbooks for word in ("--playbook", name))
-    words = ["fix", *target.words, *only, *scan.kept_options]
+    words = ["fix", *target.words, *scan.kept_options]
     session = replace(scan, words=words, report=Report(new_run_id()))
     session.terminal.tell(Line())
     code = session.carry_out(partial(flows.fix, target=target))

@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 
 from k8s.errors import KubeError
@@ -96,20 +97,23 @@ class Session:
 
     @property
     def kept_options(self) -> list[str]:
-        """What a suggested command needs, to reach the same cluster and verdict."""
-        connect, checks = self.connect, self.checks
-        stuck_after = checks.stuck_after
+        """What a suggested command needs, to reach the same cluster, verdict and locks."""
+        connect, checks, locks_in = self.connect, self.checks, self.write.lock_namespace
         values = {
             "--kubeconfig": connect.kubeconfig,
             "--context": connect.context,
             "--profile": connect.profile,
             "--region": connect.region,
-            "--stuck-after": None if stuck_after is None else f"{stuck_after.total_seconds():g}s",
+            "--stuck-after": _typed(checks.stuck_after),
+            "--min-age": _typed(checks.min_age, Diagnose.min_age),
+            "--grace": _typed(self.limits.grace),
+            "--lock-namespace": None if locks_in == Write.lock_namespace else locks_in,
             "--audit-log": self.write.audit_log,
             "--manifest": self.files.manifest,
             "--spec": self.files.spec,
         }
         pairs = [*values.items(), *(("--ssh", host) for host in self.files.ssh or ())]
+        pairs += (("--playbook", name) for name in self.playbooks)
         return [word for flag, value in pairs if value for word in (flag, str(value))]
 
     @cached_property
@@ -147,6 +151,10 @@ class Session:
         words, options = tuple(self.words), tuple(self.kept_options)
         consent = Consent(self.terminal, self.write.yes, self.allow, words, options)
         return Repair(self.report, self.connections, consent, self.write, offline)
+
+
+def _typed(length: timedelta | None, default: timedelta | None = None) -> str | None:
+    return None if length is None or length == default else f"{length.total_seconds():.10g}s"
 
 
 def _less_consent(words: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Kills, sleeping laptops, full disks, wrong clocks, and big clusters' call counts."""
 
 import signal
-import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -10,7 +10,7 @@ from runbooks.sandbox.incidents import disks, volumes
 from runbooks.sandbox.incidents.disks import CLAIM, NEW, OLD, POD
 from runbooks.sandbox.wire import Fault
 from tests.e2e.test_runner import our_leases
-from tests.harness import EVERYTHING, NOW, VOLMEDIC
+from tests.harness import EVERYTHING
 from tests.sweep.test_faults import let_locks_lapse
 
 
@@ -64,18 +64,18 @@ def test_a_lock_is_kept_past_its_thirty_seconds(aws, cli):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("offset", ["+5d", "-5d"])
-def test_a_wrong_local_clock_changes_no_verdict(aws, cli, offset):
+@pytest.mark.parametrize("days", [5, -5])
+def test_a_wrong_local_clock_changes_no_verdict(aws, cli, days):
     staged = disks.dangling(aws)
     twin = volumes.add_twin(aws, staged.volumes[0])
-
-    def exit_of(*words):
-        command = ["faketime", "--exclude-monotonic", "-f", offset, VOLMEDIC, *words]
-        return subprocess.run(command, env=cli.env, stdin=subprocess.DEVNULL).returncode
-
-    assert exit_of("diagnose", "--min-age", "48h") == 0  # in progress, and too young
-    assert exit_of("fix", *NOW, "--yes", "--allow", "delete-volume") == 0
+    wrong = datetime.now(UTC) + timedelta(days=days)
+    travel = f"import time_machine; time_machine.travel({wrong.timestamp()}).start()"
+    (cli.home / "sitecustomize.py").write_text(travel)
+    cli.env["PYTHONPATH"] += f":{cli.home}"
+    cli("diagnose", "--min-age", "48h", expect=0)  # in progress, and too young
+    cli.fix("--allow", "delete-volume", expect=0)
     assert twin not in aws.cloud.disks()
+    assert abs(datetime.fromisoformat(cli.records()[0]["time"]) - wrong) < timedelta(hours=1)
 
 
 def test_a_list_survives_an_expired_continue_token(aws, cli, sandbox):

@@ -41,7 +41,11 @@ class Judgement:
 
 
 def judge(step: Step, moment: Moment) -> Judgement:
-    verdicts = [verdict for rule in RULES if (verdict := rule(step, moment))]
+    by_rule = {rule: verdict for rule in RULES if (verdict := rule(step, moment))}
+    verdicts = list(by_rule.values())
+    if unread := by_rule.get(knowing.unread_is_unknown):
+        # It stops the write by itself, and another refusal may only be an effect of the gap.
+        verdicts = [each for each in verdicts if each is unread or not isinstance(each, Refusal)]
     added = [each for each in verdicts if isinstance(each, Needs)]
     return Judgement(
         needs=tuple(dict.fromkeys([*step.needs, *(each.permission for each in added)])),

@@ -171,6 +171,14 @@ def test_rule_7_what_was_not_read_forbids_the_step(planned, blind):
     assert broken(step, scene) == {7}
 
 
+def test_rule_7_unread_nodes_do_not_make_a_vm_a_stranger():
+    scene = Scene().hold("a").in_use("a").unready("a")
+    step = scene.step("stop-instance")
+    scene.objects["nodes"].clear()
+    scene.covered.remove("nodes")
+    assert broken(step, scene) == {7}
+
+
 def test_rule_7_absence_needs_two_reads():
     scene, step = lingering()
     assert ask(step, scene).delays == ()

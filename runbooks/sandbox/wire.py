@@ -131,9 +131,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _serve(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        reply = self.server.answer(Request(self.command, self.path, headers, body))
+        request = Request(self.command, self.path, headers, body)
+        reply = self.server.answer(request) if len(body) == length else None  # a killed client's
         if reply is None:
             self.close_connection = True
             return

@@ -86,7 +86,7 @@ SCENARIOS = (
     Scenario("aws", reused_snapshot, ("CreateTags",)),
     Scenario("aws", undoing(volumes.twins), ("CreateVolume",)),
     Scenario("aws", undoing(disks.unreachable_node), ("StartInstances",)),
-    Scenario("aws", fix(invalid_gate), ("get nodes/proxy/configz",)),
+    Scenario("aws", fix(invalid_gate), ("get nodes/proxy/configz", "get endpoints")),
     Scenario(
         "azure",
         fix(disks.dangling),

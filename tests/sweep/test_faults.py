@@ -7,12 +7,13 @@ import pytest
 
 from runbooks.sandbox.api import key_of, stamp
 from runbooks.sandbox.wire import Fault
-from tests.sweep.scenarios import SCENARIOS
+from tests.sweep.scenarios import KINDS, SCENARIOS
 
 pytestmark = [pytest.mark.slow, pytest.mark.sweep]
 KILL = "kill"
 FAULTS = (Fault.FAIL, Fault.THROTTLE, Fault.HANG, Fault.LOSE_REPLY, KILL)
 TIMEOUT = 12
+ATTEMPTS = 3  # at one read
 UNATTENDED = ("--yes", "--timeout", f"{TIMEOUT}s", "-o", "json")
 ONCE_A_RUN = (
     "get namespaces",
@@ -45,7 +46,7 @@ def run_to_health(world, cli, words, staged, process):
     except subprocess.TimeoutExpired:
         pytest.fail("it hung past --timeout")
     first = cli.finish(process)
-    assert first.code in (0, 5, -9), first.out
+    assert first.code in (0, 5, -9) or (first.code == 1 and first.json["unchecked"]), first.out
     if first.code == 5:
         assert "failed" in [step["status"] for step in first.steps]
     if first.code:
@@ -100,3 +101,33 @@ def test_every_call_is_spoilt_once_in_one_run(watched, cli, scenario):
     run_to_health(world, cli, words, staged, cli.start(*words, *UNATTENDED))
     # So that a new kind of call cannot stay out of the table. Renewals come only in long runs.
     assert spoilt - {"update leases"} <= SPOILT_SOMEWHERE
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+def test_each_write_is_followed_by_outages_that_outlast_the_retries(watched, cli, scenario):
+    """The next look gets nothing from the cloud, and the one after it none of the long lists.
+
+    Taking the lock is a write too, so this also precedes the first step.
+    """
+    world = watched(scenario.cloud)
+    words, staged = scenario.stage(world, cli)
+    long_lists, spoilt = [f"list {kind}" for kind in KINDS], []
+    since_write = None
+
+    def spoil(each):
+        nonlocal since_write
+        if each.write and each.name not in ("create events", "update leases", "delete leases"):
+            since_write = Counter()
+        if since_write is None or each.write:
+            return None
+        since_write[each.name] += 1
+        cloud_is_out = each.service != "kubernetes" and since_write["list pods"] <= 1
+        if cloud_is_out or (each.name in long_lists and 1 < since_write[each.name] <= 1 + ATTEMPTS):
+            spoilt.append(each)
+            return Fault.FAIL
+        return None
+
+    world.cloud.wire.hooks.append(spoil)
+    patient = ("--timeout", "30s")
+    run_to_health(world, cli, words, staged, cli.start(*words, *UNATTENDED, *patient))
+    assert spoilt

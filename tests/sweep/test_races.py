@@ -6,18 +6,24 @@ import pytest
 
 from runbooks.sandbox.incidents import Staged, disks, volumes
 from runbooks.sandbox.incidents.disks import CLAIM, OLD, POD
+from runbooks.sandbox.session import CLOUDS
 from tests.harness import EVERYTHING
 from tests.sweep.scenarios import LISTS
 
 pytestmark = [pytest.mark.slow, pytest.mark.sweep]
 
 
-def silent_node(world):
+def silent_node_that_runs(world):
     """Its pod has not been evicted yet, and carries on if the node comes back."""
     volume = disks.running_database(world)
     world.cut_off(OLD)
-    world.cloud.set_running(world.vm(OLD), False)
     return Staged(["pvc", CLAIM], [volume])
+
+
+def silent_node(world):
+    staged = silent_node_that_runs(world)
+    world.cloud.set_running(world.vm(OLD), False)
+    return staged
 
 
 def writes_to(world, staged, vm):
@@ -31,7 +37,9 @@ def node_comes_back(world, staged):
     if not world.runs_on(POD, OLD):
         return lambda: True
     writes_to(world, staged, world.vm(OLD))
-    return lambda: world.runs_on(POD, OLD)
+    # A stop that is already on its way ends the pod; the sandbox sees the disk stay till then.
+    stopping = any(call.write and call.service != "kubernetes" for call in world.cloud.wire.calls)
+    return lambda: stopping or world.runs_on(POD, OLD)
 
 
 def name_is_reused(world, staged):
@@ -66,23 +74,23 @@ def pv_is_made_for_the_twin(world, staged):
     return lambda: (staged.spare in world.cloud.disks()) == there
 
 
+# What is staged, what changes, and before how many of the run's looks in turn.
 RACES = [
-    ("aws", silent_node, node_comes_back, 3),
-    ("aws", silent_node, name_is_reused, 3),
-    ("aws", silent_node, disk_moves_to_another_vm, 3),
-    *((cloud, disks.dangling, pod_starts_on_the_holder, 1) for cloud in ("aws", "azure")),
-    *((cloud, disks.dangling, disk_moves_to_another_vm, 1) for cloud in ("aws", "azure")),
-    *((cloud, volumes.twins, pv_is_made_for_the_twin, 2) for cloud in ("aws", "azure")),
+    (silent_node, node_comes_back, 3),
+    (silent_node, name_is_reused, 3),
+    (silent_node, disk_moves_to_another_vm, 3),
+    (silent_node_that_runs, node_comes_back, 2),
+    (silent_node_that_runs, name_is_reused, 1),
+    (disks.dangling, pod_starts_on_the_holder, 1),
+    (disks.dangling, disk_moves_to_another_vm, 1),
+    (volumes.twins, pv_is_made_for_the_twin, 2),
 ]
 
 
+@pytest.mark.parametrize("cloud", CLOUDS)
 @pytest.mark.parametrize(
-    ("cloud", "stage", "change", "look"),
-    [
-        (cloud, stage, change, look)
-        for cloud, stage, change, looks in RACES
-        for look in range(1, looks + 1)
-    ],
+    ("stage", "change", "look"),
+    [(stage, change, look) for stage, change, looks in RACES for look in range(1, looks + 1)],
 )
 def test_the_world_changes_before_a_look(watched, cli, cloud, stage, change, look):
     world = watched(cloud)

@@ -1,6 +1,6 @@
 """volmedic beside the commands that it replaces. Needs the AWS CLI on PATH, and GNU time.
 
-uv run python -m tests.bench
+uv run python -m tests.bench [aws] [azure] [repairs] [audit]
 """
 
 import json
@@ -14,12 +14,15 @@ from typing import NamedTuple
 from runbooks.audit import Recorder, hash_of
 from runbooks.sandbox.session import Sandbox
 from runbooks.sandbox.wire import Server
-from tests.bench.big_cluster import BigCluster, disk, node, vm
+from tests.bench.big_cluster import BigCluster, node
+from tests.bench.fleets import AzureFleet, Ec2Fleet, instance_id, volume_id
 from tests.harness import VOLMEDIC
 
 RUNS = 5
+SIZES = (500, 5000)
 CLAIM = f"{VOLMEDIC} diagnose pvc data-0 -n db --stuck-after 0s"
 CLUSTER = f"{VOLMEDIC} diagnose --stuck-after 0s"
+WORK = {"one claim": CLAIM, "cluster": CLUSTER}
 BY_HAND = {
     CLAIM: [
         "kubectl -n db describe pvc data-0",
@@ -27,8 +30,8 @@ BY_HAND = {
         "kubectl get pv pv-0 -o yaml",
         f"kubectl get node {node(0)} -o yaml",
         "kubectl get volumeattachments",
-        f"aws ec2 describe-volumes --volume-ids {disk(0)}",
-        f"aws ec2 describe-instances --instance-ids {vm(0)}",
+        f"aws ec2 describe-volumes --volume-ids {volume_id(0)}",
+        f"aws ec2 describe-instances --instance-ids {instance_id(0)}",
     ],
     CLUSTER: [
         "kubectl get pv,pvc,volumeattachments,pods,nodes -A -o json",
@@ -59,39 +62,62 @@ def once(commands, env, expect=0):
     return Cost(time.perf_counter() - began, peak / 1024)
 
 
-def compare(label, ours, theirs, env, expect=0, runs=RUNS):
+def compare(label, ours, theirs, env, expect=0):
     """The best of each, taken in turns."""
-    pairs = [(once([ours], env, expect), once(theirs, env)) for _ in range(runs)]
+    pairs = [(once([ours], env, expect), once(theirs, env)) for _ in range(RUNS)]
     mine, by_hand = (min(side) for side in zip(*pairs, strict=True))
     ratios = f"{mine.seconds / by_hand.seconds:.2f} | {mine.megabytes / by_hand.megabytes:.2f}"
     print(f"| {label} | {mine} | {by_hand} | {ratios} |", flush=True)
 
 
-def diagnosis():
+def direct(sandbox):
+    """Timed runs go round the proxy that counts calls."""
+    return {
+        "KUBECONFIG": str(sandbox.plane.write_kubeconfig("oncall", sandbox.plane.url, "direct"))
+    }
+
+
+def calls_of(command, env, sandbox, service):
+    """First pages, and further pages."""
+    sandbox.wire.reset()
+    once([command], env, expect=3)
+    calls = [call for call in sandbox.wire.calls if call.service == service]
+    further = sum(bool({"continue", "$skiptoken"} & call.detail.keys()) for call in calls)
+    return f"{len(calls) - further} + {further} pages"
+
+
+def aws():
     with Sandbox(controllers=False) as sandbox:
-        cluster = BigCluster(sandbox)
-        ec2 = Server(cluster.answer)
+        fleet = Ec2Fleet()
+        cluster, ec2 = BigCluster(sandbox.api, fleet), Server(fleet.answer)
         counted = sandbox.environment() | {
             "AWS_ENDPOINT_URL": ec2.url,
             "AWS_DEFAULT_REGION": "eu-west-1",
         }
-        direct = sandbox.plane.write_kubeconfig("oncall", sandbox.plane.url, "direct")
-        env = counted | {"KUBECONFIG": str(direct)}
+        env = counted | direct(sandbox)
         print("| work | volmedic | by hand | time | memory |\n|---|---|---|---|---|")
         for command in ("--help", "--version", "audit list"):
             compare(f"`{command}`", f"{VOLMEDIC} {command}", ["aws --version"], env)
-        for size in (500, 5000):
+        for size in SIZES:
             cluster.grow_to(size)
-            for name, command in (("one claim", CLAIM), ("cluster", CLUSTER)):
-                cluster.calls, _ = 0, sandbox.wire.reset()
-                once([command], counted, expect=3)
-                first_pages = sum("continue" not in call.detail for call in sandbox.wire.calls)
-                calls = f"{first_pages} Kubernetes calls less paging, {cluster.calls} to EC2"
-                runs = RUNS if name == "one claim" else 3
-                compare(
-                    f"{name}, {size} volumes ({calls})", command, BY_HAND[command], env, 3, runs
-                )
+            for name, command in WORK.items():
+                fleet.calls = 0
+                calls = calls_of(command, counted, sandbox, "kubernetes")
+                label = f"{name}, {size} volumes (Kubernetes calls: {calls}; EC2: {fleet.calls})"
+                compare(label, command, BY_HAND[command], env, expect=3)
         ec2.stop()
+
+
+def azure():
+    with Sandbox(controllers=False) as sandbox:
+        cluster = BigCluster(sandbox.api, AzureFleet(sandbox.new_world("azure").cloud))
+        env = sandbox.environment() | direct(sandbox)
+        for size in SIZES:
+            cluster.grow_to(size)
+            for name, command in WORK.items():
+                calls = calls_of(command, env, sandbox, "azure")
+                cost = min(once([command], env, expect=3) for _ in range(RUNS))
+                print(f"Azure, {name}, {size} volumes: {cost}; calls: {calls}", flush=True)
 
 
 def repairs():
@@ -132,5 +158,6 @@ def audit():
             )
 
 
-for part in sys.argv[1:] or ("diagnosis", "repairs", "audit"):
-    {"diagnosis": diagnosis, "repairs": repairs, "audit": audit}[part]()
+PARTS = {part.__name__: part for part in (aws, azure, repairs, audit)}
+for name in sys.argv[1:] or PARTS:
+    PARTS[name]()

@@ -71,8 +71,8 @@ CUTS = {
     ),
     "12: one run at a time": (
         "k8s/lease.py",
-        "and not self._lapsed(found):",
-        "and False:",
+        "!= self._holder and not self._lapsed(found):",
+        "!= self._holder and False:",
         (f"{RUNNER}test_a_second_run_is_locked_out_and_a_signal_ends_the_first",),
     ),
     "12: a lost lock stops the run": (
@@ -84,17 +84,21 @@ CUTS = {
 }
 
 
+def pytest_in(copy, *tests):
+    command = [sys.executable, "-m", "pytest", "-x", "-q", "-m", "", "--tb=no", *tests]
+    return subprocess.run(command, cwd=copy, capture_output=True, text=True)
+
+
 def failing_test(copy, file, old, new, tests):
+    """One that fails without the rule, and passes with it."""
     path = copy / file
     original = path.read_text()
     if original.count(old) != 1:
         sys.exit(f"{file} no longer has {old!r} just once: update this table")
     path.write_text(original.replace(old, new))
-    command = [sys.executable, "-m", "pytest", "-x", "-q", "-m", "", "--tb=no", *tests]
-    printed = subprocess.run(command, cwd=copy, capture_output=True, text=True).stdout
+    found = re.search(r"^FAILED (\S+)", pytest_in(copy, *tests).stdout, re.MULTILINE)
     path.write_text(original)
-    found = re.search(r"^FAILED (\S+)", printed, re.MULTILINE)
-    return found[1] if found else None
+    return found[1] if found and pytest_in(copy, found[1].split("[")[0]).returncode == 0 else None
 
 
 def main():

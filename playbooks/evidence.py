@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from cloud.dialects import DIALECTS
+from cloud.dialects import DIALECTS, parse_disk, parse_vm
 from cloud.model import Hold, Power, Ref
 from k8s.model import Attachment, Claim, Pod
 from playbooks.findings import Evidence
@@ -15,6 +15,7 @@ from playbooks.text import listing
 
 KUBERNETES = "kubernetes"
 _LONGEST_MESSAGE = 400
+_PATH = re.compile(r"(?<![\w/])(?:/[\w.-]*[\w-]){4,}")
 _GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -23,8 +24,14 @@ def clock(moment: datetime) -> str:
 
 
 def quoted(message: str) -> str:
-    line = " ".join(message.split())
+    line = _PATH.sub(_by_name, " ".join(message.split()))
     return f'"{line[:_LONGEST_MESSAGE]}{"..." if len(line) > _LONGEST_MESSAGE else ""}"'
+
+
+def _by_name(path: re.Match[str]) -> str:
+    """A whole resource id is wider than a terminal, and would crowd out the error itself."""
+    ref = parse_disk(path[0]) or parse_vm(path[0])
+    return f".../{ref.name}" if ref else path[0]
 
 
 def for_chain(survey: Survey, chain: Chain) -> tuple[Evidence, ...]:

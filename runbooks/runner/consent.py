@@ -88,7 +88,7 @@ class Consent:
         if missing := [each for each in task.needs if each not in self.allow]:
             name = names[0] if len(names) == 1 else step.where
             self.terminal.tell(Line(f"This needs {listing(missing)}, on {place}."))
-            answer = prompts.typed(f"Type {name} to go on, or press Enter to stop:")
+            answer = prompts.typed(f"Type {name} to go on, or Enter to stop:")
             how = f"typed {name}" if answer == name else None
             refusal = f'"{answer}" is not {name}.' if answer else "Declined at the prompt."
         else:

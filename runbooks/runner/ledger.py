@@ -33,8 +33,8 @@ class Ledger:
         task.last_error = cause
         self.record(job, task, Status.FAILED, cause, will_retry=True)
         self._terminal.progress(
-            f"{task.step.action} {task.step.name}: attempt {task.attempts} failed: {cause}. "
-            f"Looking again in {wait:.1f}s.",
+            f"{task.step.action} {task.step.name}: attempt {task.attempts} failed: "
+            f"{cause.rstrip('.')}. Looking again in {wait:.1f}s.",
             "yellow",
         )
 

@@ -88,6 +88,11 @@ class Finding:
         return self.volume or self.pvc
 
     @property
+    def label(self) -> str:
+        """What it is about, for a heading or a menu."""
+        return self.pvc or (self.volume.name if self.volume else self.node) or ""
+
+    @property
     def writes(self) -> bool:
         return any(step.writes for step in self.steps)
 

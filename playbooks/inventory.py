@@ -3,12 +3,13 @@
 import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
 from cloud.dialects import DIALECTS, dialect_for, parse_disk, parse_vm
 from cloud.model import Ref
 from cloud.protocol import Dialect
-from k8s.model import Attachment, Claim, Cluster, Event, PersistentVolume, Pod, Source
+from k8s.model import Attachment, Claim, Cluster, Event, Lease, PersistentVolume, Pod, Source
 
 _CSI_PREFIX = "kubernetes.io/csi/"
 
@@ -35,6 +36,11 @@ class Chain:
     @property
     def waiters(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.waiting and pod.node]
+
+    @property
+    def waited_since(self) -> datetime | None:
+        """Of the pod that has waited longest."""
+        return min(filter(None, (pod.waiting_since for pod in self.waiters)), default=None)
 
     @property
     def in_tree(self) -> bool:
@@ -79,6 +85,7 @@ class Inventory:
         self.leases = {lease.key: lease for lease in cluster.leases}
         self.pvs = {pv.name: pv for pv in cluster.persistentvolumes}
         self.claims = {claim.key: claim for claim in cluster.persistentvolumeclaims}
+        self.storage_classes = {each.name: each for each in cluster.storageclasses}
         self.pods = {pod.key: pod for pod in cluster.pods}
         self.attachments = {each.name: each for each in cluster.volumeattachments}
         self.vm_of = {
@@ -106,18 +113,21 @@ class Inventory:
             reverse=True,
         )
 
+    def heartbeat_of(self, node: str) -> Lease | None:
+        return self.leases.get(f"kube-node-lease/{node}")
+
     def pods_of(self, claim: Claim) -> list[Pod]:
         return self._by_claim_key.get(claim.key, [])
 
     def is_due(self, claim: Claim) -> bool:
         """Whether an unbound claim should have its disk by now, or rightly waits for a pod."""
-        classes = (each for each in self.cluster.storageclasses if each.name == claim.storage_class)
-        lazy = any(each.volume_binding_mode == "WaitForFirstConsumer" for each in classes)
+        own = self.storage_classes.get(claim.storage_class)
+        lazy = own is not None and own.volume_binding_mode == "WaitForFirstConsumer"
         return not claim.deleting and (not lazy or any(pod.waiting for pod in self.pods_of(claim)))
 
     def provisioner_of(self, claim: Claim) -> str:
-        named = (each for each in self.cluster.storageclasses if each.name == claim.storage_class)
-        return claim.metadata.annotations.provisioner or next((e.provisioner for e in named), "")
+        own = self.storage_classes.get(claim.storage_class)
+        return claim.metadata.annotations.provisioner or (own.provisioner if own else "")
 
     @cached_property
     def manager_pods(self) -> list[Pod]:

@@ -153,8 +153,7 @@ def unexplained(survey: Survey, found: Sequence[Finding]) -> Iterator[Finding]:
 
 
 def attached_at(survey: Survey, chain: Chain, site: Site) -> datetime | None:
-    links = survey.view(chain.disk).links(chain.disk, site.vm) if site.vm else []
-    times = [link.attached_at for link in links]
+    times = [link.attached_at for link in survey.links(chain.disk, site.vm)]
     times.append(site.attachment.metadata.creation_timestamp if site.attachment else None)
     return max(filter(None, times), default=None)
 

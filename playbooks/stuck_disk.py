@@ -235,7 +235,7 @@ def _by_itself(survey: Survey, chain: Chain, site: Site) -> Advice | None:
         return None
     if site.pods:
         return Advice("Kubernetes will not clear this by itself while the pod object stands.")
-    since = min(filter(None, (pod.waiting_since for pod in chain.waiters)), default=None)
+    since = chain.waited_since
     if since is None or survey.age(since) > _KUBERNETES_WAITS:
         return None
     when = evidence.clock(since + _KUBERNETES_WAITS)
@@ -275,7 +275,7 @@ def _unending(survey: Survey, chain: Chain, site: Site) -> str:
 
 
 def _attach_began(survey: Survey, chain: Chain, site: Site) -> datetime | None:
-    links = survey.view(chain.disk).links(chain.disk, site.vm) if site.vm else []
+    links = survey.links(chain.disk, site.vm)
     return next((link.attached_at for link in links if link.attached_at), None)
 
 
@@ -283,11 +283,11 @@ def _since(survey: Survey, chain: Chain, site: Site) -> datetime | None:
     """When the trouble began, by the best record there is. EC2 dates no detach."""
     metadata = site.attachment.metadata if site.attachment else None
     made = metadata.creation_timestamp if metadata else None
-    waited = min(filter(None, (pod.waiting_since for pod in chain.waiters)), default=None)
+    waited = chain.waited_since
     if metadata and metadata.deletion_timestamp:
         return metadata.deletion_timestamp
     if site.node and not site.responsive:
-        lease = survey.inventory.leases.get(f"kube-node-lease/{site.name}")
+        lease = survey.inventory.heartbeat_of(site.node.name)
         return lease.spec.renew_time if lease else site.node.readiness.last_transition_time
     vm = survey.vm(site.vm)
     updating = vm.updating_since if vm else None

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from cloud.dialects import DIALECTS, parse_disk, parse_vm
-from cloud.model import CloudView, Disk, Hold, Power, Ref, Vm
+from cloud.model import CloudView, Disk, Hold, Link, Power, Ref, Vm
 from k8s.gates.files import GateFile
 from k8s.model import IN_CLUSTER, Attachment, Claim, Cluster
 from playbooks.inventory import Chain, Inventory
@@ -57,6 +57,11 @@ class Survey:
     def may_clear(self) -> bool:
         """Whether another look may see what this one could not."""
         return any(gap.passing for gap in self.gaps)
+
+    @property
+    def can_end_a_wait(self) -> bool:
+        """A fault that a gap merely hides has not passed."""
+        return self.knows_use and not self.may_clear
 
     # What belongs to the target
 
@@ -144,6 +149,9 @@ class Survey:
     def hold(self, disk: Ref, vm: Ref) -> Hold:
         return self.view(disk).hold(disk, vm)
 
+    def links(self, disk: Ref, vm: Ref | None) -> list[Link]:
+        return self.view(disk).links(disk, vm) if vm else []
+
     def holders(self, ref: Ref) -> list[Ref]:
         """By the disk's word or by a VM's."""
         disk = self.disk(ref)
@@ -171,7 +179,7 @@ class Survey:
         node = self.inventory.nodes.get(name)
         if node is None or node.readiness.status != "True":
             return False
-        lease = self.inventory.leases.get(f"kube-node-lease/{name}")
+        lease = self.inventory.heartbeat_of(name)
         if lease is None and "leases" not in self.cluster.covered:
             return True
         heard = lease.spec.renew_time if lease else node.readiness.last_heartbeat_time

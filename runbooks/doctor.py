@@ -8,6 +8,7 @@ from functools import partial
 from cloud.dialects import DIALECTS
 from cloud.model import Ref, Snapshot, SnapshotState
 from cloud.protocol import Change, Dialect, Json, Verb
+from cloud.snapshot_tags import RUN_TAG
 from k8s.client import Client
 from playbooks import drivers
 from playbooks.survey import Survey
@@ -141,7 +142,7 @@ def _trials(survey: Survey, vm: Ref, disk: Ref) -> list[Change]:
     any_snapshot = Snapshot(
         id="snap-00000000", disk=disk, state=SnapshotState.COMPLETE, created=None, tags={}
     )
-    tags = {"volmedic-run": "doctor"}
+    tags = {RUN_TAG: "doctor"}
     return [
         *(Change(verb, vm, (disk,)) for verb in (Verb.DETACH, Verb.STOP, Verb.START)),
         *(

@@ -37,7 +37,7 @@ def guide(session: Session) -> Exit:
     findings = [job.finding for job in session.report.jobs]
     _show_scan(session, survey, findings)
     choices = [
-        f"{n}. {each.code} {_subject(each)}" for n, each in enumerate(findings[:_MOST_LISTED], 1)
+        f"{n}. {each.code} {each.label}" for n, each in enumerate(findings[:_MOST_LISTED], 1)
     ]
     chosen = prompts.choose("Which one?", [*choices, "Search for a claim or node", "Quit"])
     if chosen is None or chosen > len(choices):
@@ -79,10 +79,6 @@ def _show_scan(session: Session, survey: Survey, findings: list[Finding]) -> Non
         )
     lines += unchecked_lines(survey.gaps)
     session.terminal.tell(*lines, Line())
-
-
-def _subject(finding: Finding) -> str:
-    return finding.pvc or (finding.volume.name if finding.volume else finding.node) or ""
 
 
 def _searched(survey: Survey) -> Target | None:

@@ -3,8 +3,12 @@
 from cloud.protocol import Change, Json, Verb
 
 
+def detach_option(change: Change) -> Json:
+    return {"detachOption": "ForceDetach"} if change.verb is Verb.FORCE_DETACH else {}
+
+
 def detach(change: Change) -> Json:
-    force = {"detachOption": "ForceDetach"} if change.verb is Verb.FORCE_DETACH else {}
+    force = detach_option(change)
     return {"dataDisksToDetach": [{"diskId": disk.id, **force} for disk in change.disks]}
 
 

@@ -87,8 +87,7 @@ class Azure:
             if ids.disk(entry.get("managedDisk", {}).get("id", "")) not in change.disks:
                 entries.append(entry)
             elif change.verb is not Verb.DROP_DISKS:
-                force = {"detachOption": "ForceDetach"} if change.verb is Verb.FORCE_DETACH else {}
-                entries.append({**entry, "toBeDetached": True, **force})
+                entries.append({**entry, "toBeDetached": True, **bodies.detach_option(change)})
         # Only the disks: sending the image back needs rights in the image's subscription.
         body = {"properties": {"storageProfile": {"dataDisks": entries}}}
         unchanged = {"etag": vm["etag"], "match_condition": MatchConditions.IfNotModified}

@@ -64,8 +64,7 @@ class AwaitWorkload(Wait):
         return self.subject
 
     def progress(self, survey: Survey) -> Progress:
-        readable = survey.knows_use and not survey.may_clear
-        return done_if(readable and self.over(survey), Progress.PENDING)
+        return done_if(survey.can_end_a_wait and self.over(survey), Progress.PENDING)
 
     def describe(self, survey: Survey) -> str:
         return self.text

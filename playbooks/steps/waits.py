@@ -92,8 +92,7 @@ class WaitOut(DiskWait):
     still_young: Callable[[Survey, Chain], bool] = field(compare=False)
 
     def progress(self, survey: Survey) -> Progress:
-        readable = survey.knows_use and not survey.may_clear
-        over = readable and not self.still_young(survey, self.chain(survey))
+        over = survey.can_end_a_wait and not self.still_young(survey, self.chain(survey))
         return done_if(over, Progress.PENDING)
 
     def describe(self, survey: Survey) -> str:

@@ -11,22 +11,20 @@ UNKNOWN = "unknown"
 def summarise(records: Iterable[Record]) -> list[dict[str, Any]]:
     runs: dict[str, dict[str, Any]] = {}
     for record in records:
-        blank: dict[str, Any] = {
-            "command": [],
-            "reason": None,
-            "dry_run": False,
-            "writes": 0,
-            "exit": None,
-        }
-        run = runs.get(record["run"]) or runs.setdefault(
-            record["run"], {key: record[key] for key in ("run", "time", "actor", "context")} | blank
-        )
+        if record["run"] not in runs:
+            runs[record["run"]] = _new_run(record)
+        run = runs[record["run"]]
         if record["event"] == "run-started":
             run |= {key: record.get(key, run[key]) for key in ("command", "reason", "dry_run")}
         elif record["event"] == "run-finished":
             run["exit"] = record.get("exit")
         run["writes"] += record["event"] == "step-started"
     return list(runs.values())
+
+
+def _new_run(first: Record) -> dict[str, Any]:
+    known = {key: first[key] for key in ("run", "time", "actor", "context")}
+    return known | {"command": [], "reason": None, "dry_run": False, "writes": 0, "exit": None}
 
 
 def steps_of(records: Iterable[Record]) -> list[Record]:

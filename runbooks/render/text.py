@@ -112,10 +112,8 @@ def _results(jobs: Sequence[Job]) -> Iterator[Line]:
     for job in jobs:
         if not job.tasks:
             continue
-        finding = job.finding
-        name = finding.pvc or (finding.volume.name if finding.volume else finding.node) or ""
         label, style = ("RESOLVED  ", "bold green") if job.resolved else ("STANDS    ", "bold red")
-        yield from (Line(), Line(f"{finding.code} {name}", label, "bold", style))
+        yield from (Line(), Line(f"{job.finding.code} {job.finding.label}", label, "bold", style))
         for task in job.tasks:
             status = "not run" if task.status is Status.PLANNED and not task.reason else task.status
             yield Line(

@@ -21,9 +21,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: volmedic could not read everything. Run volmedic doctor.
+      # If one Prometheus holds several clusters, give their series a `cluster` label. A cluster whose
+      # monitor has stopped then fires this alert for a day.
       - alert: VolmedicHasNotRun
         expr: >
-          time() - volmedic_last_run_timestamp_seconds{command="diagnose"} > 1800
+          time() - max by (cluster)
+          (max_over_time(volmedic_last_run_timestamp_seconds{command="diagnose"}[1d])) > 1800
           or absent(volmedic_last_run_timestamp_seconds{command="diagnose"})
         labels: {severity: warning}
         annotations:

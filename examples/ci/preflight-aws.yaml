@@ -1,6 +1,8 @@
 # Checks each night that any one node can be drained, and on request a certain drain or upgrade.
 # An upgrade's own workflow can call this one first. It needs only the read roles.
-# Set the variables VOLMEDIC_SOURCE (a git+https URL with a commit), READ_ROLE, AWS_REGION and CLUSTER.
+# volmedic is installed from its lock file. Set the variables VOLMEDIC_REPOSITORY (OWNER/NAME) and
+# VOLMEDIC_COMMIT. If that repository is private, also give the checkout a token.
+# Set the variables READ_ROLE, AWS_REGION and CLUSTER.
 name: preflight
 on:
   schedule:
@@ -18,12 +20,18 @@ env:
   NODES: ${{ inputs.nodes }}
   UPGRADE_TO: ${{ inputs.upgrade-to }}
   CLUSTER: ${{ vars.CLUSTER }}
-  SOURCE: ${{ vars.VOLMEDIC_SOURCE }}
 jobs:
   preflight:
     runs-on: ubuntu-latest
     steps:
-      - run: pipx install "$SOURCE"
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.VOLMEDIC_REPOSITORY }}
+          ref: ${{ vars.VOLMEDIC_COMMIT }}
+          persist-credentials: false
+      - run: |
+          pipx run uv sync --locked --no-dev
+          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
       - uses: aws-actions/configure-aws-credentials@v4
         with: {role-to-assume: "${{ vars.READ_ROLE }}", aws-region: "${{ vars.AWS_REGION }}"}
       - run: aws eks update-kubeconfig --name "$CLUSTER"

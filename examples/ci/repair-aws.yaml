@@ -1,5 +1,7 @@
 # Plans in one job, and applies in another once the `production` environment is approved.
-# Set the variables VOLMEDIC_SOURCE (a git+https URL with a commit), AWS_REGION, CLUSTER and two roles:
+# volmedic is installed from its lock file. Set the variables VOLMEDIC_REPOSITORY (OWNER/NAME) and
+# VOLMEDIC_COMMIT. If that repository is private, also give the checkout a token.
+# Set the variables AWS_REGION, CLUSTER and two roles:
 #   READ_ROLE    has iam-read.json and rbac-read.yaml, and trusts repo:OWNER/REPO:ref:refs/heads/main
 #   REPAIR_ROLE  also has the repair and record roles, and trusts repo:OWNER/REPO:environment:production
 # The secret WEBHOOK is optional.
@@ -18,12 +20,18 @@ env:
   TARGET: ${{ inputs.target }}
   ALLOW: ${{ inputs.allow }}
   CLUSTER: ${{ vars.CLUSTER }}
-  SOURCE: ${{ vars.VOLMEDIC_SOURCE }}
 jobs:
   plan:
     runs-on: ubuntu-latest
     steps:
-      - run: pipx install "$SOURCE"
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.VOLMEDIC_REPOSITORY }}
+          ref: ${{ vars.VOLMEDIC_COMMIT }}
+          persist-credentials: false
+      - run: |
+          pipx run uv sync --locked --no-dev
+          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
       - uses: aws-actions/configure-aws-credentials@v4
         with: {role-to-assume: "${{ vars.READ_ROLE }}", aws-region: "${{ vars.AWS_REGION }}"}
       - run: aws eks update-kubeconfig --name "$CLUSTER"
@@ -42,7 +50,14 @@ jobs:
     environment: production
     runs-on: ubuntu-latest
     steps:
-      - run: pipx install "$SOURCE"
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.VOLMEDIC_REPOSITORY }}
+          ref: ${{ vars.VOLMEDIC_COMMIT }}
+          persist-credentials: false
+      - run: |
+          pipx run uv sync --locked --no-dev
+          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
       - uses: aws-actions/configure-aws-credentials@v4
         with: {role-to-assume: "${{ vars.REPAIR_ROLE }}", aws-region: "${{ vars.AWS_REGION }}"}
       - run: aws eks update-kubeconfig --name "$CLUSTER"

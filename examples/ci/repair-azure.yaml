@@ -1,5 +1,7 @@
 # Plans in one job, and applies in another once the `production` environment is approved.
-# Set the variables VOLMEDIC_SOURCE (a git+https URL with a commit), TENANT, SUBSCRIPTION, RESOURCE_GROUP, CLUSTER
+# volmedic is installed from its lock file. Set the variables VOLMEDIC_REPOSITORY (OWNER/NAME) and
+# VOLMEDIC_COMMIT. If that repository is private, also give the checkout a token.
+# Set the variables TENANT, SUBSCRIPTION, RESOURCE_GROUP, CLUSTER
 # and the client ids of two identities:
 #   READ_CLIENT    has azure-read.json and rbac-read.yaml, and trusts repo:OWNER/REPO:ref:refs/heads/main
 #   REPAIR_CLIENT  also has the repair and record roles, and trusts repo:OWNER/REPO:environment:production
@@ -22,12 +24,18 @@ env:
   CLUSTER: ${{ vars.CLUSTER }}
   RESOURCE_GROUP: ${{ vars.RESOURCE_GROUP }}
   AZURE_TOKEN_CREDENTIALS: AzureCliCredential
-  SOURCE: ${{ vars.VOLMEDIC_SOURCE }}
 jobs:
   plan:
     runs-on: ubuntu-latest
     steps:
-      - run: pipx install "$SOURCE"
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.VOLMEDIC_REPOSITORY }}
+          ref: ${{ vars.VOLMEDIC_COMMIT }}
+          persist-credentials: false
+      - run: |
+          pipx run uv sync --locked --no-dev
+          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
       - uses: azure/login@v2
         with:
           client-id: ${{ vars.READ_CLIENT }}
@@ -52,7 +60,14 @@ jobs:
     environment: production
     runs-on: ubuntu-latest
     steps:
-      - run: pipx install "$SOURCE"
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.VOLMEDIC_REPOSITORY }}
+          ref: ${{ vars.VOLMEDIC_COMMIT }}
+          persist-credentials: false
+      - run: |
+          pipx run uv sync --locked --no-dev
+          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
       - uses: azure/login@v2
         with:
           client-id: ${{ vars.REPAIR_CLIENT }}

@@ -8,7 +8,7 @@ from k8s.gates.lifetimes import Version
 from playbooks.core.model.survey import Survey
 from playbooks.core.model.target import Kind, Target
 from playbooks.core.wording.commands import Note, volmedic
-from playbooks.core.wording.text import count, join_names
+from playbooks.core.wording.text import count, join_names, with_options
 from playbooks.planners.preflight import limits, run_preflight, stranding
 from playbooks.planners.preflight.drains import Drains
 from runbooks.commands.diagnose import saved_survey
@@ -51,8 +51,7 @@ def preflight(
     report = _report_on(session, survey, drains, version)
     if len(report.jobs) <= 1 or session.terminal.details:
         return report
-    words = list(session.settings.words)
-    words.insert(words.index("--") if "--" in words else len(words), "--details")
+    words = with_options(session.settings.words, "--details")
     return replace(report, next_command=volmedic(*words))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from playbooks.core.wording.text import count, shell_join
+from playbooks.core.wording.text import count, shell_join, with_options
 from runbooks import SCHEMA
 from runbooks.engine.reporting.fleet_report import ClusterResult, unused_items_of
 from runbooks.ui import markdown, unused
@@ -11,12 +11,6 @@ from runbooks.ui.terminal import Line, Terminal, command_line
 
 _STYLE_BY_STATUS = {"CRITICAL": "bold red", "OK": "green"}
 _STATUS_WIDTH = 12
-
-
-def with_options(words: Sequence[str], *options: str) -> list[str]:
-    """Adds options at the end of the options, where they override any earlier value."""
-    end = words.index("--") if "--" in words else len(words)
-    return [*words[:end], *options, *words[end:]]
 
 
 def progress_text(result: ClusterResult, number: int, total: int) -> str:

@@ -120,20 +120,35 @@ def scrape(containers, env, directory):
             process.wait()
 
 
+def assert_rules_fire(series, minute, expected_labels, directory):
+    firing = {
+        "expr": 'group by (alertname, cluster) (ALERTS{alertstate="firing"})',
+        "eval_time": f"{minute}m",
+        "exp_samples": [{"labels": f"{{{labels}}}", "value": 1} for labels in expected_labels],
+    }
+    inputs = [{"series": name, "values": values} for name, values in series.items()]
+    test = {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}
+    document = {"rule_files": [str(CHART / "alerts.yaml")], "tests": [test]}
+    (directory / "test.yaml").write_text(yaml.safe_dump(document))
+    run(tool("promtool"), "test", "rules", directory / "test.yaml")
+
+
 def assert_firing_alerts(metrics, expected_names, directory):
     """Has promtool evaluate the rules, after these metrics were scraped for 15 minutes."""
     run(tool("promtool"), "check", "metrics", input=metrics + "\n")
     samples = (line.rsplit(" ", 1) for line in metrics.splitlines() if not line.startswith("#"))
-    series = [{"series": name, "values": f"{float(value):f}+0x15"} for name, value in samples]
-    firing = {
-        "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
-        "eval_time": "15m",
-        "exp_samples": [{"labels": f'{{alertname="{e}"}}', "value": 1} for e in expected_names],
+    series = {name: f"{float(value):f}+0x15" for name, value in samples}
+    assert_rules_fire(series, 15, [f'alertname="{name}"' for name in expected_names], directory)
+
+
+def test_a_monitor_that_stops_fires_an_alert_and_one_that_is_replaced_does_not(tmp_path):
+    metric = 'volmedic_last_run_timestamp_seconds{command="diagnose",cluster="%s",pod="%s"}'
+    series = {
+        metric % ("stopped", "first"): "0+60x10",
+        metric % ("replaced", "first"): "0+60x10",
+        metric % ("replaced", "second"): "_x11 660+60x50",
     }
-    test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
-    document = {"rule_files": [str(CHART / "alerts.yaml")], "tests": [test]}
-    (directory / "test.yaml").write_text(yaml.safe_dump(document))
-    run(tool("promtool"), "test", "rules", directory / "test.yaml")
+    assert_rules_fire(series, 60, ['alertname="VolmedicHasNotRun",cluster="stopped"'], tmp_path)
 
 
 def test_the_monitor_fires_the_alert_for_a_stuck_disk(world, cli, release, no_changes):

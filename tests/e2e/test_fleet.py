@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+import signal
 import socket
 from pathlib import Path
 
 import pytest
 
+from runbooks.sandbox.api import wait_until
 from runbooks.sandbox.incidents import disks, volumes
 from runbooks.sandbox.wire import Fault
 from tests.harness import NOW
@@ -63,6 +65,23 @@ def test_every_read_only_command_has_a_screen_for_the_fleet(aws, fleet, sandbox)
     assert checked.out.startswith("NOT CHECKED prod-down") and "may not stop" in checked.text
 
 
+def test_no_temporary_file_is_left_even_after_ctrl_c(aws, fleet, sandbox):
+    (temporary := fleet.home / "tmp").mkdir()
+    words, env = ("diagnose", "--contexts", "prod-[ab]"), {"TMPDIR": str(temporary)}
+    fleet(*words, env=env, expect=0)
+    assert list(temporary.iterdir()) == []
+
+    sandbox.wire.inject("list pods", Fault.HANG)
+    earlier_calls = len(sandbox.wire.calls)
+    process = fleet.start(*words, env=env)
+    wait_until(
+        lambda: "list pods" in [e.name for e in sandbox.wire.calls[earlier_calls:]], "a read"
+    )
+    process.send_signal(signal.SIGINT)
+    fleet.finish(process, expect=130)
+    assert list(temporary.iterdir()) == []
+
+
 def test_a_context_whose_table_names_its_kubeconfig_is_part_of_the_fleet(aws, fleet):
     disks.running_database(aws)
     (fleet.home / "team.toml").write_text('[context.prod-a]\nkubeconfig = "fleet.json"\n')
@@ -84,5 +103,7 @@ def test_what_cannot_run_on_a_fleet_is_a_usage_error(aws, fleet, no_changes):
             ("diagnose", "-o", "prometheus"),
         ):
             assert "--contexts" in fleet(*words, "--contexts", "prod-*", expect=2).err
+        mistyped = fleet("preflight", "--node-selector", "a in (", "--contexts", "prod-*", expect=2)
+        assert mistyped.text.count("a in (") == 1
         for patterns in ("prod-a,prdo-*", ""):
             assert "no context matches" in fleet("diagnose", "--contexts", patterns, expect=2).err

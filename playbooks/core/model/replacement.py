@@ -34,19 +34,20 @@ class ReplacementRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel
     version: int = 1
     claim_uid: str
     old_pv: str
-    had_pods: bool  # True if a pod should be running on the new claim at the end.
+    # This is True if a pod should be running on the new claim at the end.
+    expects_pod: bool = msgspec.field(name="hadPods")
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[dict[str, Any]] = []
     spec: dict[str, Any] = {}
 
     @classmethod
-    def of_claim(cls, manifest: Mapping[str, Any], had_pods: bool) -> "ReplacementRecord":
+    def of_claim(cls, manifest: Mapping[str, Any], expects_pod: bool) -> "ReplacementRecord":
         metadata, spec = manifest["metadata"], manifest["spec"]
         return cls(
             claim_uid=metadata["uid"],
             old_pv=spec.get("volumeName", ""),
-            had_pods=had_pods,
+            expects_pod=expects_pod,
             labels=metadata.get("labels", {}),
             annotations={
                 name: value
@@ -115,7 +116,7 @@ class Replacement:
         """Returns the record with the old claim's present metadata, if that claim still exists."""
         manifest = survey.claim_manifests.get(self.claim)
         if manifest and manifest["metadata"]["uid"] == self.record.claim_uid:
-            return ReplacementRecord.of_claim(manifest, self.record.had_pods)
+            return ReplacementRecord.of_claim(manifest, self.record.expects_pod)
         return self.record
 
 

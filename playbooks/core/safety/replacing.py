@@ -4,6 +4,8 @@ The deletion of the claim cannot be taken back. So every write up to that deleti
 against everything that the later writes will need.
 """
 
+from collections.abc import Mapping
+
 import msgspec
 
 from cloud.model import AttachState
@@ -181,28 +183,33 @@ def _check_pods_could_run(
         return  # Rule 7 stops the write.
     place = f"in {pv.zone}" if pv.zone else "with the new PV"
     hint = "Choose another zone, or first add or uncordon a node that can run the pod."
-    moved_claims = replacement.move.other_claims if replacement.move else frozenset()
     for pod in (each for each in survey.inventory.pods_of(claim) if not each.finished):
         other_zones = claims_in_other_zones(survey, pod, claim.key, pv.zone)
-        left_claims = sorted(other_zones.keys() - moved_claims)
-        # If their zone is lost, the pod cannot run anyway, and each claim is replaced in turn.
-        is_lost = all(survey.has_no_usable_node_in(other_zones[key]) for key in left_claims)
-        if left_claims and (replacement.move or not is_lost):
-            reason = (
-                f"{pod.key} could not run {place}, because it also needs {join_names(left_claims)}"
-            )
-            hint_to_move_all = "To move several claims, name them all in one `volmedic fix pvc`."
-            yield Refusal(RULE_NUMBER, reason, hint_to_move_all)
+        if verdict := _check_other_claims(pod.key, other_zones, replacement.move, place, survey):
+            yield verdict
+        if isinstance(verdict, Refusal):
             continue
-        if left_claims:
-            yield Caution(
-                f"{pod.key} cannot start until {join_names(left_claims)} is also {place}."
-            )
         pvs_by_claim = {claim.key: pv} | {key: _copy_for(key, pv) for key in other_zones}
         if why := why_pod_could_not_run(survey, pod, pvs_by_claim):
             yield Refusal(RULE_NUMBER, f"{pod.key} could not run {place} ({why})", hint)
     if not replacement.pods and survey.has_no_usable_node_in(pv.zone):
         yield Refusal(RULE_NUMBER, f"no node in {pv.zone} is Ready and uncordoned", hint)
+
+
+def _check_other_claims(
+    pod_key: str, other_zones: Mapping[str, str], move: Move | None, place: str, survey: Survey
+) -> Refusal | Caution | None:
+    """Checks the pod's claims that would stay in another zone than the new PV."""
+    left_claims = sorted(other_zones.keys() - (move.other_claims if move else frozenset()))
+    if not left_claims:
+        return None
+    names = join_names(left_claims)
+    # If their zone is lost, the pod cannot run anyway, and each claim is replaced in turn.
+    if not move and all(survey.has_no_usable_node_in(other_zones[key]) for key in left_claims):
+        return Caution(f"{pod_key} cannot start until {names} is also {place}.")
+    reason = f"{pod_key} could not run {place}, because it also needs {names}"
+    hint = "To move several claims, name them all in one `volmedic fix pvc`."
+    return Refusal(RULE_NUMBER, reason, hint)
 
 
 def _copy_for(claim_key: str, pv: PersistentVolume) -> PersistentVolume:

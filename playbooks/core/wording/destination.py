@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from playbooks.core.wording.text import shell_join
+from playbooks.core.wording.text import before_double_dash, shell_join, with_options
 
 _COMMAND_IN_TEXT = re.compile(
     r"(?<=`)(?:kubectl|volmedic|aws) [^`]+(?=`)"  # The command is in backticks.
@@ -29,16 +29,16 @@ class Destination:
 
     def add_flags_to_args(self, words: Sequence[str]) -> list[str]:
         """Returns the command with each connection flag that it takes and does not have yet."""
-        end = words.index("--") if "--" in words else len(words)
-        flags_present = {word.partition("=")[0] for word in words[:end]}
+        flags_present = {word.partition("=")[0] for word in before_double_dash(words)}
         flags = [
             word
             for flag, value in self._flags_of(words[0]).items()
             if value and flag not in flags_present
             for word in (flag, value)
         ]
-        insert_at = 1 if words[0] == "kubectl" else end
-        return [*words[:insert_at], *flags, *words[insert_at:]]
+        if words[0] == "kubectl":
+            return ["kubectl", *flags, *words[1:]]
+        return with_options(words, *flags)
 
     def add_flags_in_text(self, text: str) -> str:
         """Returns the text with the connection flags added to each command in it."""

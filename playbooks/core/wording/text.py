@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 # This matches control characters, line separators, lone surrogates, and the Unicode codes that
@@ -19,6 +19,17 @@ def escape_control_chars(text: str) -> str:
 
 def shell_join(*words: str) -> str:
     return shlex.join(map(escape_control_chars, words))
+
+
+def before_double_dash(words: Sequence[str]) -> Sequence[str]:
+    """Returns the part of a command line in which a word can be an option."""
+    return words[: words.index("--")] if "--" in words else words
+
+
+def with_options(words: Sequence[str], *options: str) -> list[str]:
+    """Adds options after the command line's other options, so that they override those."""
+    end = len(before_double_dash(words))
+    return [*words[:end], *options, *words[end:]]
 
 
 def format_duration(length: timedelta) -> str:

@@ -97,7 +97,7 @@ def _steps(plan: RestorePlan, survey: Survey) -> Iterator[Step]:
     yield restoring.AwaitBound(restoration)
     if replacement:
         yield replacing.CopyClaimMetadata(restoration)
-    if replacement.record.had_pods if replacement else _waiting_pod_keys(plan, survey):
+    if replacement.record.expects_pod if replacement else _waiting_pod_keys(plan, survey):
         yield restoring.AwaitPodRunning(restoration)
 
 

@@ -177,12 +177,12 @@ def _plan_replacement(survey: Survey, request: RestoreRequest) -> RestorePlan:
         restoration = replace(restoration, pv_to_rebind=earlier_pv)
     # A pod that also needs a disk in another zone will not start after this replacement.
     zone = restoration.layout.zone
-    had_pods = any(
+    expects_pod = any(
         not pod.finished and (move or not claims_in_other_zones(survey, pod, claim.key, zone))
         for pod in survey.inventory.pods_of(claim)
     )
     record = ReplacementRecord(
-        claim_uid=claim.uid, old_pv=claim.spec.volume_name, had_pods=had_pods
+        claim_uid=claim.uid, old_pv=claim.spec.volume_name, expects_pod=expects_pod
     )
     replacement = replace(_replacement(survey, claim.key, record), move=move)
     restoration = replace(restoration, replacement=replacement).with_newest_record(survey)

@@ -1,11 +1,11 @@
 """The results of one command on several clusters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from runbooks import SCHEMA
-from runbooks.errors import Exit
+from runbooks.errors import Exit, Problem
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,14 @@ class ClusterResult:
 
     def count_of(self, severity: str) -> int:
         return sum(each["severity"] == severity for each in self.report.get("findings", ()))
+
+
+def shared_usage_error(results: Sequence[ClusterResult]) -> Problem | None:
+    """Returns the error if every cluster rejected the command line for the same reason."""
+    error = results[0].report.get("error")
+    if error and all(e.exit == Exit.USAGE and e.report.get("error") == error for e in results):
+        return Problem(error["message"], error["hint"] or "", Exit.USAGE)
+    return None
 
 
 def unused_items_of(results: Iterable[ClusterResult]) -> list[Mapping[str, Any]]:

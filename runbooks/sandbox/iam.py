@@ -12,10 +12,11 @@ from runbooks.sandbox.api import Json
 _ID_PARAMETER = re.compile(r"(VolumeId|InstanceId|SnapshotId|ResourceId)(\.\d+)?")
 _KIND_BY_ID_PREFIX = {"vol": "volume", "i": "instance", "snap": "snapshot"}
 _CREATED_KINDS = {"CreateSnapshot": "snapshot", "CreateVolume": "volume"}
-_Context = Mapping[str, str]  # The keys are condition keys.
+_Context = Mapping[str, str | list[str]]  # The keys are condition keys.
+_TagReader = Callable[[str], Mapping[str, str]]
 
 
-def allows(policy: Json, params: Mapping[str, str], tags_of: Callable[[str], _Context]) -> bool:
+def allows(policy: Json, params: Mapping[str, str], tags_of: _TagReader) -> bool:
     """The policy must allow the action on every resource that the call uses or creates."""
     return all(
         any(_statement_allows(each, *request) for each in policy["Statement"])
@@ -24,16 +25,21 @@ def allows(policy: Json, params: Mapping[str, str], tags_of: Callable[[str], _Co
 
 
 def _requests(
-    params: Mapping[str, str], tags_of: Callable[[str], _Context]
+    params: Mapping[str, str], tags_of: _TagReader
 ) -> Iterator[tuple[str, str, _Context]]:
     action = params["Action"]
     if action.startswith("Describe"):
         yield action, "*", {}
         return
+    tag_keys = [value for name, value in params.items() if name.endswith(".Key")]
     for resource_id in (value for name, value in params.items() if _ID_PARAMETER.fullmatch(name)):
         kind = _KIND_BY_ID_PREFIX[resource_id.partition("-")[0]]
         tags = {f"aws:ResourceTag/{name}": value for name, value in tags_of(resource_id).items()}
-        yield action, f"arn:aws:ec2:region:account:{kind}/{resource_id}", tags
+        yield (
+            action,
+            f"arn:aws:ec2:region:account:{kind}/{resource_id}",
+            {**tags, "aws:TagKeys": tag_keys},
+        )
     if created_kind := _CREATED_KINDS.get(action):
         arn = f"arn:aws:ec2:region:account:{created_kind}/*"
         request_tags = {
@@ -59,9 +65,13 @@ def _statement_allows(statement: Json, action: str, arn: str, context: _Context)
     )
 
 
-def _condition_is_met(operator: str, actual: str | None, expected: str | list[str]) -> bool:
+def _condition_is_met(
+    operator: str, actual: str | list[str] | None, expected: str | list[str]
+) -> bool:
     if operator == "Null":
         return (actual is None) == (expected == "true")
+    if operator == "ForAllValues:StringEquals":
+        return set(_as_list(actual or [])) <= set(_as_list(expected))
     assert operator == "StringEquals", f"the stand-in does not know the operator {operator}"
     return actual in _as_list(expected)
 

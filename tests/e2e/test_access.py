@@ -1,5 +1,6 @@
 """Each job runs under its own role, and is denied the writes of the other jobs."""
 
+from runbooks.sandbox import iam
 from runbooks.sandbox.incidents import disks, lost_data, volumes
 from runbooks.sandbox.wire import Fault
 from tests.e2e.scratch_world import SELFTEST, not_passed, prepare
@@ -73,6 +74,29 @@ def test_the_iam_policies_allow_no_write_to_another_clusters_resources(aws, cli)
         [orphan], {"kubernetes.io/cluster/sandbox": None}
     )
     assert "ec2:DeleteVolume" in cli.fix(*words, expect=4).reasons
+
+
+def test_the_iam_policies_allow_only_the_tags_that_volmedic_writes(aws, cli, sandbox):
+    orphan = volumes.orphan(aws).unused_disk
+    limit_cloud_to(aws, "clean-up", "repair", "selftest")
+    tags = aws.cloud.describe(orphan)["tags"]
+    for key in ("kubernetes.io/cluster/another", "backup-schedule"):
+        request = {"Action": "CreateTags", "ResourceId.1": orphan, "Tag.1.Key": key}
+        assert not iam.allows(aws.cloud.policy, request, lambda _: tags)
+
+    with with_roles(sandbox, "repair") as env:
+        words = ("restore", orphan, "--as", "back", "-n", "db", "--yes", "-o", "json")
+        assert cli(*words, env=env, expect=0).status("tag-volume") == "done"
+
+
+def test_the_clean_up_roles_reuse_a_safety_snapshot(world, cli, sandbox):
+    duplicate = volumes.twins(world).unused_disk
+    with with_roles(sandbox, "clean-up") as env:
+        for call in ("DeleteVolume", "disks/delete"):
+            sandbox.wire.inject(call, Fault.DENY, times=1)
+        cli.fix(*EVERYTHING, env=env, expect=5)
+        cli.fix(*EVERYTHING, env=env, expect=0)
+    assert len(world.cloud.snapshots_of(duplicate)) == 1
 
 
 def test_a_dry_run_of_a_deletion_needs_the_right_to_the_encryption_set(azure, cli):

@@ -10,6 +10,7 @@ from runbooks.sandbox.incidents.disks import CLAIM, NEW_NODE, OLD_NODE, POD
 from runbooks.sandbox.wire import Fault
 from tests.e2e.test_stuck_disk import assert_served
 from tests.harness import EVERYTHING
+from tests.roles import limit_cloud_to
 
 FORCE = ("--allow", "force-detach")
 UPDATE = "virtualmachinescalesets/virtualmachines/write"
@@ -45,7 +46,6 @@ def test_a_detach_that_fails_twice_is_repaired_without_force(azure, cli, cloud_w
     assert "attempt 2 failed: AttachDiskWhileBeingDetached" in fixed.err
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("whose", ["ours", "the driver's"])
 def test_a_slow_healthy_detach_is_never_forced(azure, cli, cloud_writes, whose):
     if whose == "ours":
@@ -59,7 +59,6 @@ def test_a_slow_healthy_detach_is_never_forced(azure, cli, cloud_writes, whose):
     assert len(cloud_writes()) == (whose == "ours") and not forced(cloud_writes())
 
 
-@pytest.mark.slow
 def test_an_operation_that_never_ends_is_forced_at_half_the_timeout(azure, cli):
     staged = disks.dangling(azure)
     azure.cloud.disk_faults[staged.disk].detach_seconds = 600
@@ -72,6 +71,7 @@ def test_a_disk_attached_between_our_read_and_our_write_stays(azure, cli, sandbo
     azure.cloud.gives_etags = etags
     staged = disks.dangling(azure)
     late = azure.cloud.add_disk()
+    limit_cloud_to(azure, "repair")
 
     def attach_first(call):
         if call.service == "azure" and call.write and not azure.cloud.attach_states(late):
@@ -82,7 +82,6 @@ def test_a_disk_attached_between_our_read_and_our_write_stays(azure, cli, sandbo
     assert azure.cloud.attach_states(late) == {azure.vm(OLD_NODE): "attached"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "action"),
     [
@@ -164,7 +163,6 @@ def test_what_cannot_be_read_is_not_gone(azure, cli, sandbox, no_changes, blindn
     assert result.findings == [] and result.json["unchecked"][0]["source"] == "azure"
 
 
-@pytest.mark.slow
 def test_throttling_is_obeyed(azure, cli, sandbox):
     staged = disks.dangling(azure)
     sandbox.wire.inject(UPDATE, Fault.THROTTLE, times=1)

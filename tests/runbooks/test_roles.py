@@ -19,6 +19,11 @@ AZURE_ACTIONS_OF_ANY_WRITE = {
     "Microsoft.Compute/locations/operations/read",
     "Microsoft.Compute/locations/diskOperations/read",
 }
+# These detach a disk from a VM that has no ETag. That is rare, so a dry run does not require them.
+AZURE_ACTIONS_WITHOUT_AN_ETAG = {
+    "Microsoft.Compute/virtualMachines/attachDetachDataDisks/action",
+    "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/attachDetachDataDisks/action",
+}
 
 
 def change_for(verb, disk_id, vm_id):
@@ -64,4 +69,6 @@ def test_the_azure_role(job):
         if verb is not Verb.TERMINATE
     )
     needed = {a for each in changes for actions in required_actions(each).values() for a in actions}
+    if Verb.DETACH in rights.JOBS[job].cloud:
+        needed |= AZURE_ACTIONS_WITHOUT_AN_ETAG
     assert set(azure_actions(job)) == {*azure_actions("read"), *AZURE_ACTIONS_OF_ANY_WRITE, *needed}

@@ -9,7 +9,7 @@ demo: $(UV)
 	$(UV) run --locked volmedic demo --yes
 
 test: $(UV)
-	$(UV) run --locked pytest -n 2 --dist worksteal
+	$(UV) run --locked pytest -n 2 --dist loadgroup
 
 test-slow: $(UV)
 	$(UV) run --locked pytest -n 2 --dist worksteal -m slow

@@ -69,10 +69,7 @@ def azure(sandbox):
     yield from _world(sandbox, "azure")
 
 
-# The default suite has Azure's own tests; the shared ones run on it with the slow ones.
-@pytest.fixture(
-    params=[pytest.param(each, marks=[pytest.mark.slow] * (each != "aws")) for each in CLOUDS]
-)
+@pytest.fixture(params=CLOUDS)
 def world(request, sandbox):
     yield from _world(sandbox, request.param)
 

@@ -3,13 +3,9 @@
 import shlex
 import subprocess
 
-import pytest
-
 from runbooks.sandbox import replicated
 from runbooks.sandbox.api import wait_until
 from runbooks.sandbox.incidents import disks
-
-pytestmark = pytest.mark.slow
 
 
 def test_the_printed_eviction_works_and_is_withheld_under_a_budget(aws, cli):

@@ -3,16 +3,12 @@
 import json
 import re
 
-import pytest
-
 from runbooks.sandbox.api import wait_until
 from runbooks.sandbox.incidents import claims, disks
 from runbooks.sandbox.incidents.disks import CLAIM, NEW_NODE, POD
 from tests.harness import NOW
 
 STATS = "get nodes/proxy/stats/summary"
-
-pytestmark = pytest.mark.slow
 
 
 def test_a_full_volume_under_a_ready_pod_is_found_without_naming_it(aws, cli, sandbox):

@@ -8,7 +8,6 @@ from runbooks.sandbox.kubelet import add_warning_event
 from runbooks.sandbox.wire import Fault
 from tests.harness import Cli, bare_environment
 
-QUICK = ("stuck-detaching", "mount-lock", "azure-twins", "azure-deleted-disks")
 HOSTILE = (
     "\x1b]0;owned\x07\x1b[31m[bold red]x[/] <img src=x> [a](https://b) `c` $(touch pwned) | \u202e"
 )
@@ -32,10 +31,7 @@ def essence(result):
     ]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in INCIDENTS],
-)
+@pytest.mark.parametrize("name", INCIDENTS)
 def test_a_capture_gives_the_live_findings_and_holds_no_secret(sandbox, cli, name):
     incident = INCIDENTS[name]
     world = sandbox.new_world(incident.cloud)

@@ -6,8 +6,6 @@ import json
 import shlex
 from collections import Counter
 
-import pytest
-
 from runbooks.sandbox.api import wait_until
 from runbooks.sandbox.incidents import outages, volumes
 from tests.e2e.test_guide import DOWN, opened
@@ -108,7 +106,6 @@ def test_a_snapshot_goes_by_its_id_or_by_a_saved_plan_and_ends_its_undo(world, c
     assert "cannot be used" in cli("undo", run, "--yes", "--details", expect=3).text
 
 
-@pytest.mark.slow
 def test_the_guided_clean_up_deletes_only_what_is_ticked(aws, cli):
     spares = outages.backlog(aws, duplicates=0, orphans=3).unused_disks
     screen = opened(cli)

@@ -57,7 +57,6 @@ def test_a_run_whose_audit_disk_fills_stops(aws, cli, in_its_grace, cloud_writes
     assert len(cloud_writes()) == 1 and our_leases(aws) == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("days", [5, -5])
 def test_a_wrong_local_clock_changes_no_verdict(aws, cli, days):
     staged = disks.dangling(aws)

@@ -52,7 +52,6 @@ def test_it_runs_through_to_a_freed_disk(demo):
     assert "postgres-0 is running on node-b" in demo("demo", "--yes", expect=0).err
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["class-came-back", "azure-resize-after-detach", "resize-needs-restart", "full-volume"]
 )
@@ -60,26 +59,22 @@ def test_it_repairs_a_claim(demo, name):
     assert "Resolved: 1 finding" in demo("demo", name, "--yes", expect=0).text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["zone-outage", "azure-zone-outage"])
 def test_it_takes_a_zones_outage_to_running_pods(demo, name):
     assert "15 pods are running" in demo("demo", name, "--yes", expect=0).err
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lost-zone", "azure-deleted-claim"])
 def test_it_brings_a_pod_back_on_a_restored_disk(demo, name):
     assert "postgres-0 is running on node-b" in demo("demo", name, "--yes", expect=0).err
 
 
-@pytest.mark.slow
 def test_it_asks_on_a_terminal(demo):
     screen = demo.terminal("demo", "dangling")
     screen.confirm()
     assert screen.exit() == 0
 
 
-@pytest.mark.slow
 def test_its_shell_points_at_the_sandbox(demo):
     script = demo.home / "script"
     script.write_text("kubectl get pods; volmedic diagnose\n")
@@ -88,7 +83,6 @@ def test_its_shell_points_at_the_sandbox(demo):
     assert "ContainerCreating" in result.out and "CRITICAL" in result.out
 
 
-@pytest.mark.slow
 def test_it_cleans_up_after_ctrl_c(demo):
     process = demo.start("demo", "--yes")
     while "detach vol-" not in process.stderr.readline():
@@ -99,7 +93,6 @@ def test_it_cleans_up_after_ctrl_c(demo):
     assert len(children) == 5 and not any(Path(f"/proc/{pid}").exists() for pid in children)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_runs_when_installed_outside_the_checkout(demo, tmp_path, source):
     origin = f"git+file://{ROOT}"

@@ -25,7 +25,6 @@ ALL_PAGES = (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))
 PAGES = [page for page in ALL_PAGES if commands_in(page)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_command_runs(aws, cli, page):
     disks.stuck_detaching(aws)
@@ -43,7 +42,6 @@ def test_each_command_runs(aws, cli, page):
         assert done.returncode in (0, 3), f"{command}\n{done.stdout}{done.stderr}"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("page", manual.INCIDENT_BY_PAGE)
 def test_each_terminal_session_runs(aws, cli, page):
     real_names = manual.INCIDENT_BY_PAGE[page](aws, cli)

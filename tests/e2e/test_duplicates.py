@@ -101,7 +101,7 @@ def test_what_only_looks_spare_survives_every_permission(world, cli, no_changes)
         ), disk
 
 
-@pytest.mark.parametrize("page", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("page", [1, 2])
 def test_nothing_is_deleted_on_an_incomplete_list_of_pvs(aws, cli, sandbox, no_changes, page):
     staged = volumes.twins(aws)
     if page == 2:
@@ -154,7 +154,6 @@ def test_a_rerun_uses_the_snapshot_and_undo_needs_no_log(world, cli):
     assert cli.diagnose("--min-age", "0s", expect=0).findings == []
 
 
-@pytest.mark.slow
 def test_undo_with_the_log_asks_first_and_is_safe_to_repeat(world, cli, no_changes):
     staged = volumes.orphan(world)
     with no_changes():
@@ -180,7 +179,6 @@ def test_an_orphan_whose_owner_nothing_proves(aws, cli, no_changes):
     assert disk not in aws.cloud.disks()
 
 
-@pytest.mark.slow
 def test_undo_starts_a_stopped_vm_and_names_what_cannot_be_reversed(world, cli):
     staged = disks.unreachable_node(world)
     run = cli.fix(*staged.target, *EVERYTHING, expect=0).json["run"]
@@ -200,7 +198,6 @@ def test_the_advised_command_ends_the_double_provisioning(aws, cli):
     cli.diagnose(expect=0)
 
 
-@pytest.mark.slow
 def test_an_idle_disk_of_a_second_cluster_with_our_name_needs_unproven_owner(aws, cli):
     disks.running_database(aws)
     busy, idle = (aws.cloud.add_disk(aws.cloud.tags_for(f"pvc-green-{n}", "db/x")) for n in "01")

@@ -15,7 +15,6 @@ from runbooks.sandbox.incidents import disks, volumes
 from runbooks.sandbox.wire import Fault
 from tests.roles import rules
 
-pytestmark = pytest.mark.slow
 EVICT = ("--allow", "evict")
 DELETE = {"persistentVolumeReclaimPolicy": "Delete"}
 ADDED_AFTER_0_2_0 = {"pods/eviction", "poddisruptionbudgets", "statefulsets"}

@@ -72,7 +72,6 @@ def test_a_managed_control_plane_says_so(azure, cli):
     cli("gates", "set", "CSIMigration=true", "--yes", expect=4)
 
 
-@pytest.mark.slow
 class TestTheKopsStory:
     def test_it_is_diagnosed_patched_leader_last_and_undone(self, story, cli):
         before = contents(story)
@@ -133,8 +132,8 @@ class TestTheKopsStory:
         assert "Host key verification failed" in cli("gates", "show", *HOSTS, expect=1).text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.slow
 class TestRealBinaries:
     def test_the_lifetime_table_agrees(self, version):
         for name in LIFETIMES:

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from runbooks.sandbox.incidents import disks, gates, outages, volumes
 from runbooks.sandbox.incidents.disks import CLAIM, NEW_NODE, OLD_NODE, POD
 
@@ -74,7 +72,6 @@ def test_a_duplicate_found_from_pasted_text(aws, cli):
     assert staged.unused_disk not in aws.cloud.disks() and "Try again" in screen.text
 
 
-@pytest.mark.slow
 def test_a_gate_mismatch(aws, cli):
     manifest = gates.gate_mismatch(aws).options[1]
     screen = opened(cli)

@@ -22,7 +22,6 @@ exec "$@"
 """
 
 
-@pytest.mark.slow
 def test_a_pods_service_account_is_enough(aws, cli, sandbox):
     if not shutil.which("unshare") or subprocess.run([*PRIVATELY, "true"]).returncode:
         pytest.skip("this system allows no private mount namespace")

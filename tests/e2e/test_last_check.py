@@ -4,15 +4,12 @@ lock that comes during that read.
 
 import signal
 
-import pytest
-
 from runbooks.sandbox.api import key_of
 from runbooks.sandbox.incidents import disks
 from runbooks.sandbox.wire import DelayedReply
 from tests.e2e.test_runner import our_leases
 from tests.harness import EVERYTHING
 
-pytestmark = pytest.mark.slow
 READ_OF_A_VM = "virtualmachinescalesets/virtualmachines/read"
 
 

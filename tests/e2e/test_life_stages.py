@@ -18,9 +18,9 @@ REPAIRS = [
     ("azure-resize-after-detach", "wake-resizer"),
     ("resize-needs-restart", "delete-pod"),
     ("full-volume", "grow-volume"),
-    pytest.param("azure-class-came-back", "wake-provisioner", marks=pytest.mark.slow),
-    pytest.param("azure-resize-needs-restart", "delete-pod", marks=pytest.mark.slow),
-    pytest.param("azure-full-volume", "grow-volume", marks=pytest.mark.slow),
+    ("azure-class-came-back", "wake-provisioner"),
+    ("azure-resize-needs-restart", "delete-pod"),
+    ("azure-full-volume", "grow-volume"),
 ]
 
 

@@ -1,7 +1,5 @@
 """What a run asks of a cluster that is already hurting."""
 
-import pytest
-
 from runbooks.sandbox.fleet import add_nodes
 from runbooks.sandbox.incidents import disks, volumes
 from runbooks.sandbox.incidents.disks import NEW_NODE, POD
@@ -32,7 +30,6 @@ def test_long_lists_come_compressed(aws, cli, sandbox):
     assert sum(sandbox.cluster_bytes) < 200_000
 
 
-@pytest.mark.slow
 def test_on_azure_one_claims_twins_are_found_without_a_list(azure, cli, sandbox):
     staged = volumes.twins(azure)
     healthy = azure.add_volume("alone")

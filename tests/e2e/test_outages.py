@@ -3,8 +3,6 @@
 import re
 import shlex
 
-import pytest
-
 from runbooks.sandbox.incidents import outages
 from tests.harness import NOW
 
@@ -143,7 +141,6 @@ def test_refusals_for_one_dead_node_are_one_command(aws, cli):
     assert [e["reason"] for e in cli.records() if e["event"] == "run-started"][-1] == "INC-1"
 
 
-@pytest.mark.slow
 def test_eight_azure_disks_fit_one_screen(azure, cli):
     outages.stuck_disks(azure)
     text, next_words = one_screen(cli)

@@ -1,7 +1,6 @@
 import json
 import subprocess
 
-import pytest
 import yaml
 
 from runbooks.sandbox.api import wait_until
@@ -146,7 +145,6 @@ def test_an_upgrade_is_blocked_until_the_driver_is_there(aws, cli):
     assert causes(blocked) == [("upgrade-blocker", "in-tree-needs-driver")]
 
 
-@pytest.mark.slow
 def test_an_old_control_plane_blocks_an_upgrade(aws, cli):
     gates.stage_kops_gate_mismatch(aws, 1)
     found = causes(preflight(cli, "--upgrade-to", "1.21", expect=3))

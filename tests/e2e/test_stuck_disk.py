@@ -119,7 +119,6 @@ def test_a_dead_node_whose_vm_is_gone(world, cli):
     assert_served(world, staged)
 
 
-@pytest.mark.slow
 def test_a_silent_node_whose_disk_has_left_needs_no_permission(aws, cli):
     staged = disks.unreachable_node(aws)
     aws.delete_pod(POD, force=True)
@@ -140,7 +139,6 @@ def test_a_second_fix_changes_nothing_and_other_claims_are_left_alone(aws, cli, 
     assert aws.cloud.attach_states(other.disk) == {aws.vm(OLD_NODE): "attached"}
 
 
-@pytest.mark.slow
 def test_thirty_volumes_of_a_vanished_spot_node(aws, cli):
     staged = disks.stage_deleted_node(aws, 30)
     assert len(cli.fix("node", OLD_NODE, expect=0).findings) == 30
@@ -172,7 +170,6 @@ def test_another_accounts_credentials_remove_nothing(aws, cli, no_changes):
     assert len(aws.attachments(OLD_NODE)) == 3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["aws://eu-west-1a/{}", "aws:///{}", "{}"])
 def test_a_migrated_volume_in_each_spelling(aws, cli, spelling):
     volume = aws.add_volume(
@@ -212,7 +209,6 @@ def test_a_generic_ephemeral_volume(aws, cli):
     aws.await_running(POD, NEW_NODE)
 
 
-@pytest.mark.slow
 def test_every_form_of_target_finds_the_same_incident(aws, cli):
     staged = disks.dangling(aws)
     forms = [
@@ -229,7 +225,6 @@ def test_every_form_of_target_finds_the_same_incident(aws, cli):
     assert cli.diagnose("-n", "default", expect=0).findings == []
 
 
-@pytest.mark.slow
 def test_a_young_operation_is_in_progress_and_fix_waits_it_out(aws, cli, cloud_writes):
     volume = disks.running_database(aws)
     aws.cloud.disk_faults[volume.disk].detach_seconds = 5
@@ -241,14 +236,12 @@ def test_a_young_operation_is_in_progress_and_fix_waits_it_out(aws, cli, cloud_w
     wait_until(lambda: aws.runs_on(POD, NEW_NODE), "the pod")
 
 
-@pytest.mark.slow
 def test_a_young_operation_that_turns_out_stuck_is_repaired(aws, cli):
     staged = disks.stuck_detaching(aws)
     fixed = cli.fix(*staged.target, "--stuck-after", "4s", "--allow", "force-detach", expect=0)
     assert fixed.status("force-detach") == "done"
 
 
-@pytest.mark.slow
 def test_too_many_volumes_for_an_unattended_run(aws, cli, no_changes):
     disks.spot_node_gone(aws)
     with no_changes():

@@ -71,7 +71,6 @@ def test_a_node_with_a_slow_clock_is_left_alone(aws, cli, no_changes):
         assert cli.fix(*staged.target, *EVERYTHING, expect=3).codes == ["in-use-elsewhere"]
 
 
-@pytest.mark.slow
 def test_a_dead_node_that_nothing_has_marked_is_found_by_its_lease(aws, cli):
     staged = disks.dead_node(aws)
     aws.api.patch("leases", f"kube-node-lease/{OLD_NODE}", spec={"leaseDurationSeconds": 5})
@@ -108,7 +107,6 @@ def slow_down(sandbox, name, meanwhile=lambda: None, times=10**6, after=None):
     return late
 
 
-@pytest.mark.slow
 def test_three_hundred_locks_hold_over_a_slow_link(aws, cli, sandbox):
     disks.add_two_nodes(aws)
     holders = [f"holder-{index}" for index in range(15)]
@@ -291,7 +289,6 @@ def test_an_update_that_has_no_time_and_never_ends_is_stuck(azure, cli):
     assert cli("diagnose", *staged.target, "-o", "json", expect=0).codes == ["unexplained"]
 
 
-@pytest.mark.slow
 def test_an_attach_that_ends_behind_slow_reads_is_not_undone(aws, cli, sandbox, cloud_writes):
     staged = disks.stuck_attaching(aws)
     aws.cloud.disk_faults[staged.disk].mount_error = ""  # Mounted, and slow to start.
@@ -308,7 +305,6 @@ def test_an_attach_that_ends_behind_slow_reads_is_not_undone(aws, cli, sandbox, 
     assert cloud_writes() == []
 
 
-@pytest.mark.slow
 def test_the_wake_waits_for_another_update_of_the_pods_vm(azure, cli, sandbox):
     staged = disks.dangling(azure)
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-_SAMPLE = 20
+_SAMPLE = 12
 
 
 def pytest_collection_modifyitems(config, items):

@@ -69,19 +69,22 @@ def test_the_tags_of_a_snapshot_are_enough_to_restore_its_disk(cloud, setting):
     assert snapshot.tags["volmedic-cluster"]
 
 
-def test_the_records_in_the_cluster_match_the_audit_log(aws, cli):
-    aws.api.call("DELETE", OURS)
-    saved = json.loads((RELEASE / "cluster-records.json").read_text())["items"]
-    for config_map in saved:
+def upload_records(release, world):
+    world.api.call("DELETE", OURS)
+    for config_map in json.loads((release / "cluster-records.json").read_text())["items"]:
         del config_map["metadata"]["resourceVersion"]
-        aws.api.call("POST", STORE, config_map)
+        world.api.call("POST", STORE, config_map)
+
+
+def test_the_records_in_the_cluster_match_the_audit_log(aws, cli):
+    upload_records(RELEASE, aws)
     verified = cli("audit", "verify", "--cluster", *LOG, expect=0)
     assert "Compared 5 runs" in verified.text
 
 
-def in_this_world(name, world, staged):
+def in_this_world(path, world, staged):
     """The saved plan, with the random ids of its sandbox replaced by the ids of this one."""
-    plan = plans.load(str(RELEASE / name))
+    plan = plans.load(str(path))
     (finding,) = plan.findings
     assert plans.digest_of(plan.basis, finding) == finding.digest
     (attachment,) = world.attachments(disks.OLD_NODE)
@@ -102,7 +105,7 @@ def in_this_world(name, world, staged):
         new_ids |= {step.facts[key]: facts[key] for key in facts.keys() & step.facts.keys()}
         if "attachment uid" in step.facts:
             new_ids[step.target] = attachment["metadata"]["name"]
-    text = (RELEASE / name).read_text()
+    text = path.read_text()
     for old, new in new_ids.items():
         text = text.replace(old, new)
     moved = msgspec.json.decode(text, type=plans.Plan)
@@ -114,7 +117,7 @@ def in_this_world(name, world, staged):
 def test_a_plan_still_applies_with_the_same_permission(aws, cli, name):
     stage, permission = PLANS[name]
     staged = stage(aws)
-    (cli.home / name).write_bytes(in_this_world(name, aws, staged))
+    (cli.home / name).write_bytes(in_this_world(RELEASE / name, aws, staged))
 
     applied = cli("apply", name, "--yes", "--allow", permission, "-o", "json", expect=0)
 

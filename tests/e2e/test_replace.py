@@ -118,6 +118,7 @@ def test_one_replica_gets_a_snapshots_data_and_undo_swaps_back(world, cli, sandb
     assert_is_kept(world, old)
     with no_changes():
         assert replace(cli, snapshot, expect=0).findings == []
+        assert [each["cause"] for each in cli.diagnose(expect=0).findings] == ["replaced"]
 
     cli("undo", "last", "--yes", *ALLOWED, expect=0)
 

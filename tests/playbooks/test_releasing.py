@@ -73,6 +73,23 @@ def test_retained_data_is_a_warning_only_once_its_name_is_taken():
     assert verdicts(scene, DATA) == [("released-volume", "data-left-behind", "warning")]
 
 
+def test_the_old_pv_of_a_replacement_is_no_warning():
+    scene = released("Retain")
+    scene.pv["metadata"]["name"] = "earlier"
+    scene.pv["spec"]["claimRef"]["uid"] = "first"
+    scene.add_volume(scene.disk, scene.cloud.tags_for("earlier"))
+    new_pv = scene.add_bound("data", "vol-0ffffffffffffffff")
+    (claim,) = scene.objects["persistentvolumeclaims"]
+
+    claim["metadata"]["annotations"] = {"volmedic/replaced-claim-uid": "first"}
+    assert verdicts(scene, DATA) == [("released-volume", "replaced", "info")]
+    claim["metadata"]["annotations"] = {"volmedic/replaced-claim-uid": "second"}
+    assert verdicts(scene, DATA) == [("released-volume", "data-left-behind", "warning")]
+    record = '{"claimUid": "first", "oldPv": "earlier", "hadPods": true}'
+    new_pv["metadata"]["annotations"] = {"volmedic/replaces": record}
+    assert verdicts(scene, DATA) == [("released-volume", "replaced", "info")]
+
+
 def test_a_released_pv_that_would_take_a_live_disk_with_it():
     scene = running()
     old = {"metadata": metadata("old"), "status": {"phase": "Released"}}

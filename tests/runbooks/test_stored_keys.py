@@ -11,6 +11,7 @@ from tests.stored_keys import keys_of
 
 
 @pytest.mark.parametrize(("name", "stored_type"), [("capture", Capture), ("plan", Plan)])
-def test_every_key_that_release_0_2_0_could_store_is_still_read(name, stored_type):
-    released = json.loads((SAMPLES / "0.2.0" / "keys.json").read_text())[name]
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_every_key_that_a_release_could_store_is_still_read(release, name, stored_type):
+    released = json.loads((SAMPLES / release / "keys.json").read_text())[name]
     assert sorted(set(released) - set(keys_of(stored_type))) == []

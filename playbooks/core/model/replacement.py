@@ -141,6 +141,18 @@ def was_never_bound(pv: PersistentVolume) -> bool:
     return pv.spec.claim_ref is not None and pv.spec.claim_ref.uid == UID_OF_NO_CLAIM
 
 
+def was_replaced(survey: Survey, pv: PersistentVolume) -> bool:
+    """Whether the PV lost its claim in a replacement that has been finished."""
+    claim_ref = pv.spec.claim_ref
+    claim = survey.inventory.claims.get(claim_ref.key) if claim_ref else None
+    last_uid = claim.metadata.annotations.replaced_claim_uid if claim else ""
+    if not (claim_ref and last_uid):
+        return False
+    # The claim names only its last replacement. The PVs have the records of the earlier ones.
+    records = map(ReplacementRecord.on, survey.inventory.pvs.values())
+    return claim_ref.uid == last_uid or any(e and e.claim_uid == claim_ref.uid for e in records)
+
+
 def claims_in_other_zones(survey: Survey, pod: Pod, key: str, zone: str) -> dict[str, str]:
     """Returns the zone of each of the pod's other claims whose disk is not in this zone."""
     chains = {each: survey.inventory.chain_by_claim.get(each) for each in pod.claims if each != key}

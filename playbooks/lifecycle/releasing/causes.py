@@ -174,6 +174,19 @@ CLAIM_NAME_REUSED = _release_symptom(
         "volmedic restore pv/{pv} --replace {former_claim} -n {former_namespace}",
     ),
 )
+REPLACED = _release_symptom(
+    cause="replaced",
+    summary="volmedic gave the claim other data, and kept {disk}, which still costs money",
+    advice=(
+        "Keep the disk until you are sure of the claim's new data. Then delete the PV, and delete "
+        "the disk in the cloud. To go back to the old data instead, restore the old PV."
+    ),
+    commands=(
+        "kubectl get pv {pv} -o yaml",
+        "volmedic restore pv/{pv} --replace {former_claim} -n {former_namespace}",
+    ),
+    actions=(DestructiveAction.DELETE_PV, DestructiveAction.DELETE_DISK),
+)
 CAUSES = (
     HELD_BY_PODS,
     HELD_BY_SNAPSHOT,
@@ -189,4 +202,5 @@ CAUSES = (
     CLAIM_REF_CLEARED,
     RETAINED,
     CLAIM_NAME_REUSED,
+    REPLACED,
 )

@@ -11,6 +11,7 @@ from playbooks.core.analysis.finding_builder import FindingBuilder
 from playbooks.core.analysis.symptoms import Match, from_state, symptom_for
 from playbooks.core.model.finding import Finding, Severity
 from playbooks.core.model.inventory import Chain
+from playbooks.core.model.replacement import was_replaced
 from playbooks.core.model.survey import Survey
 from playbooks.core.model.target import Kind
 from playbooks.lifecycle.releasing import causes
@@ -176,6 +177,10 @@ def _released_pv_finding(survey: Survey, chain: Chain, pv: PersistentVolume) -> 
     former_claim = pv.spec.claim_ref.key if pv.spec.claim_ref else "a claim"
     name_is_reused = former_claim in survey.inventory.claims
     claim_is_wanted = name_is_reused or former_claim in survey.scope.target_claim_keys
+    symptom = causes.CLAIM_NAME_REUSED if name_is_reused else causes.RETAINED
+    severity = Severity.WARNING if claim_is_wanted else Severity.INFO
+    if name_is_reused and was_replaced(survey, pv):
+        symptom, severity = causes.REPLACED, Severity.INFO
     namespace, _, name = former_claim.rpartition("/")
     template_values = [("pv", pv.name), ("former_namespace", namespace), ("former_claim", name)]
     failure = Failure(survey, Stage.RELEASE, chain, extra_template_values=template_values)
@@ -189,9 +194,9 @@ def _released_pv_finding(survey: Survey, chain: Chain, pv: PersistentVolume) -> 
             failure,
             causes.RELEASED_VOLUME,
             what_fails,
-            from_state(causes.CLAIM_NAME_REUSED if name_is_reused else causes.RETAINED),
+            from_state(symptom),
         )
-        .severity(Severity.WARNING if claim_is_wanted else Severity.INFO)
+        .severity(severity)
         .pv(pv.name)
         .pvc(former_claim if claim_is_wanted else None)
         .build()

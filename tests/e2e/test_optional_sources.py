@@ -6,6 +6,7 @@ from runbooks.sandbox.api import ApiError, wait_until
 from runbooks.sandbox.incidents import disks, drivers
 from runbooks.sandbox.incidents.disks import CLAIM, NEW_NODE
 from runbooks.sandbox.wire import Fault
+from tests.e2e.test_restored_disks import snapshot_of_a_lost_disk
 from tests.harness import Cli, bare_environment
 
 GROUP = "snapshot.storage.k8s.io"
@@ -69,6 +70,24 @@ def test_a_healthy_claim_needs_few_and_is_told_what_was_checked(aws, cli, sandbo
     said = " ".join(cli("diagnose", "pvc", CLAIM, expect=0).out.split())
     assert "Not checked: snapshots and free space." in said
     assert "read volumesnapshots" in said
+
+
+def test_restore_finds_an_untagged_snapshot_through_its_volume_snapshot(aws, cli, snapshot_api):
+    disks.running_database(aws)
+    snapshot = snapshot_of_a_lost_disk(aws)
+    words = ("restore", "pvc/gone", "--as", "gone", "-n", "db", "--dry-run")
+    cli(*words, expect=1)
+    volume_snapshot = {
+        "kind": "VolumeSnapshot",
+        "spec": {"source": {"persistentVolumeClaimName": "gone"}},
+        "status": {"readyToUse": True, "boundVolumeSnapshotContentName": "daily"},
+    }
+    content = {"kind": "VolumeSnapshotContent", "status": {"snapshotHandle": snapshot}}
+    common = {"apiVersion": f"{GROUP}/v1", "metadata": {"name": "daily"}}
+    aws.api.call("POST", f"{snapshot_api}/namespaces/db/volumesnapshots", common | volume_snapshot)
+    aws.api.call("POST", f"{snapshot_api}/volumesnapshotcontents", common | content)
+
+    assert f"Restore {snapshot}" in cli(*words, expect=3).text
 
 
 def test_a_snapshot_that_no_controller_takes_up(aws, cli, snapshot_api):

@@ -2,7 +2,12 @@
 FROM python:3.12-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /src
-COPY . .
+COPY pyproject.toml uv.lock README.md ./
+COPY apiutil apiutil
+COPY cloud cloud
+COPY k8s k8s
+COPY playbooks playbooks
+COPY runbooks runbooks
 RUN UV_PROJECT_ENVIRONMENT=/opt/volmedic uv sync --locked --no-dev --no-editable
 
 FROM python:3.12-slim

@@ -16,7 +16,7 @@ resources:
 # The monitor runs `volmedic diagnose` repeatedly, and serves the result at /metrics.txt.
 monitor:
   enabled: true
-  intervalSeconds: 300
+  intervalSeconds: 300  # From 30 to 1200. The alert rules expect a run every half hour.
   # Give this job its own identity in the cloud, with the role volmedic-read. With EKS Pod Identity,
   # leave both empty, and associate the role with the service account RELEASE-monitor.
   awsRoleArn: ""     # For IRSA.

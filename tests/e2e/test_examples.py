@@ -95,6 +95,15 @@ def test_the_chart_passes_lint_and_by_default_has_only_the_read_role(tmp_path):
     assert str(full).count("azure.workload.identity/") == 2 and "role-arn" in str(full)
 
 
+@pytest.mark.parametrize(
+    "value", ["monitor.intervalSeconds=5m", "cleanUp.batch=0", "cleanUp.enabled=no"]
+)
+def test_the_chart_rejects_a_value_that_it_would_misread(tmp_path, value):
+    words = [tool("helm"), "template", "volmedic", CHART, "--set", f"image=x,{value}"]
+    done = subprocess.run(words, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode and value.partition(".")[2].partition("=")[0] in done.stderr
+
+
 def scrape(containers, env, directory):
     """Runs both containers' commands, and returns the metrics that the pod serves."""
     with socket.create_server(("127.0.0.1", 0)) as free:

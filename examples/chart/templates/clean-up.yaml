@@ -85,6 +85,8 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0
+      # Without a deadline, a pod that stays Pending would block every later night.
+      activeDeadlineSeconds: 21600
       template:
         metadata:
           labels: {{- include "volmedic.podLabels" $job | nindent 12 }}

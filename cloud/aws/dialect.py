@@ -69,6 +69,7 @@ class AwsDialect:
         "ebs.csi.aws.com/cluster-name",
         "eks:eks-cluster-name",
     )
+    example_role_scope = "on resources that have the cluster's tag"
     has_zone_redundant_disks = False
     migration_translates_topology = True
     records_last_use = False

@@ -83,8 +83,10 @@ def _from_client_error(error: boto.ClientError) -> CloudError:
     text = error.response.get("Error", {}).get("Message", "").split(" Encoded authorization")[0]
     metadata = error.response.get("ResponseMetadata", {})
     hint, neutral_code = "", code
+    is_read = error.operation_name.startswith("Describe")
     if code in DENIED_CODES:
-        hint = f"Grant ec2:{error.operation_name}. See docs/access.md for all required rights."
+        other_cure = "" if is_read else ", or add the cluster's tag if your policy requires it"
+        hint = f"Grant ec2:{error.operation_name}{other_cure}. See docs/access.md."
     elif code in _BAD_CREDENTIALS_CODES:
         hint = (
             f"The credentials are expired or invalid, or the local clock is wrong. {_SIGN_IN_HINT}"
@@ -95,7 +97,7 @@ def _from_client_error(error: boto.ClientError) -> CloudError:
     elif (error.operation_name, code) == ("StopInstances", "UnsupportedOperation"):
         neutral_code = CANNOT_STOP
     # For a read, "not found" is a final answer.
-    state_changed = code in _STATE_CHANGED_CODES and not error.operation_name.startswith("Describe")
+    state_changed = code in _STATE_CHANGED_CODES and not is_read
     return CloudError(
         f"{error.operation_name}: {code}: {text}",
         hint,

@@ -80,6 +80,7 @@ class AzureDialect:
     mention_pattern = r"(?i)azure|/subscriptions/|Microsoft\.Compute|\baks\b"
     deletes_disk_without_key_access = False
     tags_that_policies_require: tuple[str, ...] = ()
+    example_role_scope = "in the scopes where it is assigned"
     has_zone_redundant_disks = True
     migration_translates_topology = False
     records_last_use = True

@@ -282,10 +282,11 @@ def _check_cloud_right(provider: Provider, change: CloudChange, location: str) -
     if not missing:
         return Check("right", f"may {action}")
     role = rights.job_that_grants(change.verb)
+    scope = DIALECTS[change.subject.cloud].example_role_scope
     return Check(
         "right",
         f"may not {action}",
-        f"Grant {join_names(missing)}, as the role volmedic-{role} does.",
+        f"Grant {join_names(missing)}, as the role volmedic-{role} does {scope}.",
         Exit.OK if change.verb in _OPTIONAL_VERBS else Exit.REFUSED,
         f"{_PURPOSES[change.verb]} on {location}",
         join_names(missing),

@@ -1,7 +1,7 @@
 """Each job runs under its own role, and is denied the writes of the other jobs."""
 
 from runbooks.sandbox import iam
-from runbooks.sandbox.incidents import disks, lost_data, volumes
+from runbooks.sandbox.incidents import disks, lost_data, outages, volumes
 from runbooks.sandbox.wire import Fault
 from tests.e2e.scratch_world import SELFTEST, not_passed, prepare
 from tests.harness import EVERYTHING
@@ -65,15 +65,30 @@ def test_the_selftest_roles_pass_every_check_that_writes_and_cannot_stop_a_vm(wo
     assert result.json["left_behind"] == []
 
 
+def remove_cluster_tag(aws, disk):
+    aws.cloud.volume(disk).ec2_backend.delete_tags([disk], {"kubernetes.io/cluster/sandbox": None})
+
+
 def test_the_iam_policies_allow_no_write_to_another_clusters_resources(aws, cli):
     orphan = volumes.orphan(aws).unused_disk
     limit_cloud_to(aws, "clean-up", "repair")
     words = (orphan, "--dry-run", *EVERYTHING)
     cli.fix(*words, expect=3)
-    aws.cloud.volume(orphan).ec2_backend.delete_tags(
-        [orphan], {"kubernetes.io/cluster/sandbox": None}
-    )
-    assert "ec2:DeleteVolume" in cli.fix(*words, expect=4).reasons
+    remove_cluster_tag(aws, orphan)
+    reasons = cli.fix(*words, expect=4).reasons
+    assert "ec2:DeleteVolume" in reasons and "cluster's tag" in reasons
+
+
+def test_a_disk_that_the_role_may_not_delete_does_not_fill_every_batch(aws, cli):
+    denied, *others = sorted(outages.backlog(aws, duplicates=3, orphans=0).unused_disks)
+    remove_cluster_tag(aws, denied)
+    limit_cloud_to(aws, "clean-up")
+    for _ in others:
+        cli.fix("--batch", "1", "--allow", "delete-volume", expect=0)
+    assert set(others).isdisjoint(aws.cloud.disks())
+
+    failed = cli.fix("--batch", "1", "--allow", "delete-volume", expect=5)
+    assert "cluster's tag" in failed.reasons and "may still take effect" not in failed.out
 
 
 def test_the_iam_policies_allow_only_the_tags_that_volmedic_writes(aws, cli, sandbox):
@@ -111,7 +126,8 @@ def test_doctor_names_the_wrong_account_and_a_missing_cloud_right(aws, cli, sand
     sandbox.wire.inject("StopInstances", Fault.DENY)
     checks = cli("doctor", "-o", "json", expect=4).json["checks"]
     assert [check["fix"] for check in checks if not check["ok"]] == [
-        "Grant ec2:StopInstances, as the role volmedic-repair does."
+        "Grant ec2:StopInstances, as the role volmedic-repair does on resources that have the "
+        "cluster's tag."
     ]
 
 

@@ -55,6 +55,9 @@ def test_every_read_only_command_has_a_screen_for_the_fleet(aws, fleet, sandbox)
         assert "2 clusters: 2 " in fleet(*words, *both).out
     assert "| prod-a |" in fleet("unused", *both, "-o", "markdown", expect=0).out.replace("\\", "")
 
+    runs = ("audit", "list", "--cluster", *both)
+    assert fleet(*runs, "-o", "markdown", expect=0).out == fleet(*runs).out
+
     sheet = fleet("unused", "--contexts", "prod-*", "-o", "csv", expect=1)
 
     rows = [(row["cluster"], row["id"]) for row in csv.DictReader(io.StringIO(sheet.out))]

@@ -75,7 +75,7 @@ class UnusedItem:
         return {
             name: value
             for name, value in sorted(self.tags.items())
-            if "".join(filter(str.isalpha, name)).lower() in _OWNER_TAGS
+            if "".join(filter(str.isalnum, name)).lower() in _OWNER_TAGS
         }
 
     @property

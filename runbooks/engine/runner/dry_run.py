@@ -1,12 +1,13 @@
-"""The last part of a dry run: tests the right to make each write, and makes none."""
+"""Tests the right to make each write, and makes none."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cloud.dialects import DIALECTS
 from k8s.client import Client
 from playbooks.core.model.step import Progress
 from playbooks.core.model.survey import Gap, Survey
-from playbooks.core.steps.requests import request_for
+from playbooks.core.steps.requests import CloudRequest, request_for
 from playbooks.core.wording.text import join_names
 from runbooks.engine import rights
 from runbooks.engine.calls import CALL_ERRORS
@@ -21,6 +22,19 @@ def missing_lock_rights(client: Client, namespace: str) -> list[str]:
     ]
 
 
+def lacks_rights(job: Job, sender: Sender) -> bool:
+    """Whether a write that the job is certain to need is known to be denied."""
+    try:
+        return any(
+            sender.missing_rights(request_for(task.effect, job.survey))
+            for task in job.remaining_planned_writes
+            if task.effect and not task.step.schedule.is_optional
+            if task.step.progress(job.survey) is not Progress.DONE
+        )
+    except CALL_ERRORS:
+        return False
+
+
 def check_rights(
     jobs: Sequence[Job],
     survey: Survey,
@@ -30,21 +44,20 @@ def check_rights(
 ) -> list[Gap]:
     """Tests the right to make each write, and returns a gap for each test that could not run.
 
-    `lock_rights` has the rights for locking that are already known to be missing.
+    `known_missing_rights` has the rights for locking that are already known to be missing.
     """
     gaps = []
     for planned_job in jobs:
-        unreported_rights = (
-            known_missing_rights  # Missing rights are reported with the job's first write.
-        )
+        unreported_rights = known_missing_rights  # They are reported with the job's first write.
         for job, task in map(
             tracker.latest_job_task, [(planned_job, each) for each in planned_job.open_tasks]
         ):
             if task.effect is None or task.step.progress(survey) is Progress.DONE:
                 tracker.record_dry_run(job, task)
                 continue
+            request = request_for(task.effect, survey)
             try:
-                missing = sender.missing_rights(request_for(task.effect, survey))
+                missing = sender.missing_rights(request)
             except CALL_ERRORS as error:
                 missing = []
                 gaps.append(Gap("rights", f"{task.step.action}: {error.message}"))
@@ -52,6 +65,9 @@ def check_rights(
                 "Your credentials do not have these rights: "
                 f"{join_names([*unreported_rights, *missing], 10)}."
             )
+            if missing and isinstance(request, CloudRequest):
+                scope = DIALECTS[request.cloud].example_role_scope
+                reason += f" An example role applies only {scope}."
             if missing and task.step.schedule.is_optional and not unreported_rights:
                 tracker.save(job.skip_impossible(task, reason, survey.ended_at))
             elif missing or unreported_rights:

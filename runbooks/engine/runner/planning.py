@@ -1,6 +1,6 @@
 """Turns findings into jobs, and applies the safety rules that can run before the first write."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from playbooks.core.analysis.advice import with_safe_advice
@@ -106,18 +106,20 @@ def _with_first_verdicts(job: Job, tasks: Sequence[Task], context: RuleContext) 
 class BatchLimit:
     """--batch: decides which volumes this run changes, and which it leaves for the next run."""
 
-    def __init__(self, size: int | None, allowed: Collection[Permission]) -> None:
+    def __init__(
+        self, size: int | None, allowed: Collection[Permission], lacks_rights: Callable[[Job], bool]
+    ) -> None:
         self._size = size
         self._allowed = set(allowed)
+        self._lacks_rights = lacks_rights
         self._volumes: set[object] = set()
 
     def defer_excess_jobs(self, jobs: Sequence[Job]) -> list[Job]:
         if self._size is None:
             return list(jobs)
         deferred_ids = set()
-        # Jobs that will be refused come last, or they would fill every night's batch.
-        for job in sorted(
-            (each for each in jobs if each.remaining_planned_writes), key=self._is_blocked
+        for job in self._blocked_jobs_last(
+            [e for e in jobs if e.remaining_planned_writes], self._size
         ):
             volume = job.finding.volume or job.finding.identity
             if len(self._volumes) < self._size and not job.is_prohibited:
@@ -127,6 +129,18 @@ class BatchLimit:
         return [
             replace(j, deferred=True, stopped=True) if j.id in deferred_ids else j for j in jobs
         ]
+
+    def _blocked_jobs_last(self, jobs: Sequence[Job], size: int) -> Iterator[Job]:
+        """Jobs that will be refused or denied come last, or they would fill every night's batch."""
+        blocked_jobs = []
+        for job in jobs:
+            # A test of rights is an API call, so it is made only if it can change the batch.
+            competes_for_a_place = len(self._volumes) < size < len(jobs)
+            if self._is_blocked(job) or (competes_for_a_place and self._lacks_rights(job)):
+                blocked_jobs.append(job)
+            else:
+                yield job
+        yield from blocked_jobs
 
     def _is_blocked(self, job: Job) -> bool:
         permissions = {

@@ -27,7 +27,7 @@ from runbooks.engine.reporting.report import Report
 from runbooks.engine.runner import resolution
 from runbooks.engine.runner.audit_mirror import AuditMirror
 from runbooks.engine.runner.consent import ConsentSource
-from runbooks.engine.runner.dry_run import check_rights, missing_lock_rights
+from runbooks.engine.runner.dry_run import check_rights, lacks_rights, missing_lock_rights
 from runbooks.engine.runner.events import EventPublisher
 from runbooks.engine.runner.interfaces import Approver, Observer
 from runbooks.engine.runner.jobs import Job
@@ -73,11 +73,13 @@ class Repair:
         self._recorder = Recorder(log_path(settings.audit_log), run_id, context)
         self._tracker = tracker = Tracker(self._recorder, observer, calls)
         self._consent = ConsentSource(settings, approver, tracker)
-        self._batch_limit = BatchLimit(
-            settings.batch, list(Permission) if self._consent.is_interactive else settings.allow
-        )
         self._locks = Locks(self._lock_store(), tracker, calls)
         self._sender = Sender(connections, Backups(self._recorder.path))
+        self._batch_limit = BatchLimit(
+            settings.batch,
+            list(Permission) if self._consent.is_interactive else settings.allow,
+            partial(lacks_rights, sender=self._sender),
+        )
         self._events = EventPublisher(connections, tracker, settings.reason)
         writer = Writer(calls, self._sender, self._locks, tracker, self._events)
         self._runner = Runner(

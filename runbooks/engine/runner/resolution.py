@@ -112,7 +112,8 @@ def _pending_write_notes(job: Job) -> Iterator[Note]:
     sent_tasks = [
         t
         for t in job.tasks
-        if t.was_sent and not (t.skipped_as_impossible or t.footprint.is_retry_annotation)
+        if t.may_have_had_effect
+        and not (t.skipped_as_impossible or t.footprint.is_retry_annotation)
     ]
     if (
         job.stopped

@@ -101,6 +101,7 @@ class History:
     first_accepted_at: float | None = None
     attempts: int = 0
     unsent_attempts: int = 0  # The attempts that were stopped before their request left.
+    rejected_attempts: int = 0  # The server answered that it did not carry out these attempts.
     request_ids: tuple[str, ...] = ()  # These are not in the audit log yet.
     # True if another task's VM update also carried out this task's detach.
     sent_with_other_task: bool = False
@@ -237,6 +238,11 @@ class Task:
     def was_sent(self) -> bool:
         """Whether any of its requests may have reached the server."""
         return self.history.attempts > self.history.unsent_attempts
+
+    @property
+    def may_have_had_effect(self) -> bool:
+        history = self.history
+        return history.attempts > history.unsent_attempts + history.rejected_attempts
 
     @property
     def writes(self) -> bool:

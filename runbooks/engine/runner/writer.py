@@ -126,8 +126,11 @@ class Writer:
             )
             return False
         if not isinstance(reply, WriteReceipt):
+            was_rejected = reply.throttled or not reply.retryable
+            if was_rejected:
+                job_tasks = [(job, _counted_as_rejected(task)) for job, task in job_tasks]
             self._handle_error(job_tasks, reply)
-            return reply.retryable and not reply.throttled
+            return not was_rejected
         now = self._calls.clock.now()
         for job, task in job_tasks:
             state: TaskState = Accepted(now + task.step.schedule.resend_after.total_seconds())
@@ -238,6 +241,10 @@ def _one_group_for_each_request(
 
 def _counted_as_unsent(task: Task) -> Task:
     return task.with_state(task.state, unsent_attempts=task.history.unsent_attempts + 1)
+
+
+def _counted_as_rejected(task: Task) -> Task:
+    return task.with_state(task.state, rejected_attempts=task.history.rejected_attempts + 1)
 
 
 def _with_request_id(task: Task, request_id: str) -> Task:

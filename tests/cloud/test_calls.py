@@ -41,12 +41,14 @@ class Rig:
         self.cloud.attach_directly(self.disk, self.vm)
         self.nodes = [self.vm]
         self._endpoint = endpoint_of(self.cloud)
-        self.spoil = None
+        self.damage = None
         self._provider = None
 
     def answer(self, request):
         reply = self._endpoint.answer(request)
-        return self.spoil(reply) if self.spoil and not request.path.startswith("/token") else reply
+        return (
+            self.damage(reply) if self.damage and not request.path.startswith("/token") else reply
+        )
 
     @property
     def provider(self):
@@ -187,7 +189,7 @@ def test_a_disk_that_would_be_deleted_with_its_vm_is_seen_so(rig, name):
     assert seen == ([True, True] if name == "aws" else [False, True])
 
 
-SPOILERS = {
+DAMAGE = {
     "a web page": lambda reply: Reply(200, b"<html><body>Sign in</body></html>"),
     "a proxy's refusal": lambda reply: Reply(403, b"<html><body>Blocked</body></html>"),
     "half": lambda reply: Reply(200, reply.body[: len(reply.body) // 2], reply.headers),
@@ -196,11 +198,11 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("how", SPOILERS)
+@pytest.mark.parametrize("how", DAMAGE)
 @pytest.mark.parametrize("name", DIALECTS)
 def test_a_garbled_reply_is_an_error_that_may_pass(rig, name, how):
     made = rig(name)
-    made.spoil = SPOILERS[how]
+    made.damage = DAMAGE[how]
     error = failure(made.read)
     assert error.retryable and "invalid reply" in error.message
 

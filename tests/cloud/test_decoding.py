@@ -98,7 +98,7 @@ def test_a_tag_with_a_null_value_still_protects():
         ("azure", {"id": f"{DISK_ID}2", "zones": 1, "note": "secret"}, f"{DISK_ID}2"),
     ],
 )
-def test_an_odd_object_is_unknown_and_spoils_no_other_even_in_a_capture(cloud, odd, its_id):
+def test_an_odd_object_is_unknown_and_affects_no_other_even_in_a_capture(cloud, odd, its_id):
     disk, vm = OBJECTS[cloud]
     reading = Reading(cloud=cloud, disks=[odd, disk], vms=[vm], absent=[its_id], snapshots=[7])
     saved = msgspec.json.encode(DIALECTS[cloud].without_unused_fields(reading))

@@ -59,7 +59,7 @@ def test_a_repair_goes_to_the_disks_own_region(aws, cli, cloud_writes):
     aws.await_running(POD, FAR)
 
 
-def test_a_region_that_is_denied_spoils_only_itself(aws, cli, sandbox):
+def test_a_region_that_is_denied_affects_only_itself(aws, cli, sandbox):
     run_far_away(aws)
     disks.dangling(aws)
     deny_in(sandbox, FAR_REGION, "DescribeVolumes")
@@ -122,7 +122,7 @@ def test_a_snapshot_that_may_not_be_listed_is_unknown(azure, cli, sandbox):
     assert "could not be searched" in cli("undo", run, "--yes", expect=1).text
 
 
-def test_a_vm_in_another_tenant_spoils_only_itself(azure, cli):
+def test_a_vm_in_another_tenant_affects_only_itself(azure, cli):
     staged = disks.dangling(azure)
     azure.cloud.account = azure.cloud.other_account
     azure.add_node("hosted")
@@ -133,7 +133,7 @@ def test_a_vm_in_another_tenant_spoils_only_itself(azure, cli):
     assert azure.vm(OLD_NODE) not in azure.cloud.attach_states(staged.disk)
 
 
-def test_one_odd_disk_spoils_no_other(azure, cli):
+def test_one_odd_disk_affects_no_other(azure, cli):
     staged = disks.dangling(azure)
     odd = azure.add_volume("odd").disk
     azure.await_bound()

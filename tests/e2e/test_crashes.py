@@ -11,7 +11,7 @@ from runbooks.sandbox.incidents.disks import CLAIM, NEW_NODE, OLD_NODE, POD
 from runbooks.sandbox.wire import Fault
 from tests.e2e.test_runner import our_leases
 from tests.harness import EVERYTHING
-from tests.sweep.test_faults import let_locks_lapse
+from tests.sweep.test_faults import let_locks_expire
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_after_kill_9_the_same_command_finishes_the_job(aws, cli, in_its_grace):
     with cli.audit_log.open("a") as log:
         log.write('{"v": 1, "time": "20')
     cli.fix(*staged.target, *EVERYTHING, expect=4)
-    let_locks_lapse(aws)
+    let_locks_expire(aws)
     cli.fix(*staged.target, *EVERYTHING, expect=0)
     cli("audit", "verify", expect=0)
     aws.await_running(POD, NEW_NODE)
@@ -41,7 +41,7 @@ def test_after_kill_9_the_same_command_finishes_the_job(aws, cli, in_its_grace):
 def test_a_run_that_slept_through_its_lock_stops(aws, cli, in_its_grace, cloud_writes, taken_over):
     process = in_its_grace[1]
     process.send_signal(signal.SIGSTOP)
-    let_locks_lapse(aws)
+    let_locks_expire(aws)
     if taken_over:
         aws.api.patch("leases", key_of(our_leases(aws)[0]), spec={"holderIdentity": "a colleague"})
     process.send_signal(signal.SIGCONT)

@@ -1,4 +1,4 @@
-"""The way to the API server: spoilt replies, expiring credentials, old CAs and proxies."""
+"""The way to the API server: damaged replies, expiring credentials, old CAs and proxies."""
 
 import json
 import select
@@ -24,7 +24,7 @@ PRIVATE_NAME = "api.cluster.invalid"
 
 @pytest.fixture
 def proxy(cli, sandbox):
-    """Puts `spoil(request, forward)` before the API server, and gives the CLI its kubeconfig."""
+    """Puts `damage(request, forward)` before the API server, and gives the CLI its kubeconfig."""
     kubeconfig = json.loads(Path(cli.env["KUBECONFIG"]).read_text())
     upstream = kubeconfig["clusters"][0]["cluster"]
     pool = urllib3.PoolManager(ca_certs=upstream["certificate-authority"], maxsize=16)
@@ -36,8 +36,8 @@ def proxy(cli, sandbox):
         reply = pool.request(request.method, url, body=request.body or None, headers=headers)
         return Reply(reply.status, reply.data)
 
-    def start(spoil=lambda request, forward: forward(request), identity=sandbox.plane.identity):
-        servers.append(Server(lambda request: spoil(request, forward), identity))
+    def start(damage=lambda request, forward: forward(request), identity=sandbox.plane.identity):
+        servers.append(Server(lambda request: damage(request, forward), identity))
         use_cluster(cli, server=servers[-1].url)
         return servers[-1]
 
@@ -53,7 +53,7 @@ def use_cluster(cli, **fields):
 
 
 def editing_lists(kind, edit):
-    def spoil(request, forward):
+    def damage(request, forward):
         reply = forward(request)
         if f"/{kind}?" not in request.path:
             return reply
@@ -61,7 +61,7 @@ def editing_lists(kind, edit):
         edit(page)
         return Reply.json(200, page)
 
-    return spoil
+    return damage
 
 
 def test_null_is_absent(aws, cli, proxy):
@@ -95,11 +95,11 @@ GARBLED = {
 
 @pytest.mark.parametrize("says", GARBLED)
 def test_a_garbled_list_is_unchecked(aws, cli, proxy, says):
-    def spoil(request, forward):
+    def damage(request, forward):
         reply = forward(request)
         return GARBLED[says](reply) if "/pods?" in request.path else reply
 
-    proxy(spoil)
+    proxy(damage)
     assert says in cli.diagnose(expect=1).json["unchecked"][0]["reason"]
 
 
@@ -120,13 +120,13 @@ def test_a_date_header_that_is_no_date(aws, cli, proxy):
 def test_a_garbled_answer_to_a_write_does_not_end_the_repair(aws, cli, proxy):
     pages = [Reply(200, b"<html>OK</html>")]
 
-    def spoil(request, forward):
+    def damage(request, forward):
         reply = forward(request)
         locking = request.method == "POST" and request.path.endswith("/leases")
         return pages.pop() if locking and pages else reply
 
     staged = disks.dangling(aws)
-    proxy(spoil)
+    proxy(damage)
     assert cli.fix(*staged.target, expect=0).findings[0]["resolved"] and not pages
 
 

@@ -243,9 +243,9 @@ STRANDINGS = {
 
 @pytest.mark.parametrize("name", STRANDINGS)
 def test_a_stranding_and_its_twin_live_and_from_a_capture(fleet, name):
-    cause, spoil, mend = STRANDINGS[name]
+    cause, damage, repair = STRANDINGS[name]
     assert fleet.drain("a") == []
-    spoil(fleet)
+    damage(fleet)
     (finding,) = fleet.drain("a")
     assert (finding.code.name, finding.cause) == ("would-strand", cause)
     assert (finding.pvc, finding.node) == ("db/data", "a")
@@ -257,7 +257,7 @@ def test_a_stranding_and_its_twin_live_and_from_a_capture(fleet, name):
     survey = type(live)(type(live.inventory)(saved.cluster), live.target, live.policy)
     assert [each.cause for each in run_preflight(survey, Drains(survey), None)] == [cause]
 
-    mend(fleet)
+    repair(fleet)
     assert fleet.drain("a") == []
 
 

@@ -39,11 +39,11 @@ def test_a_safe_detach_needs_nothing():
 
 
 @pytest.mark.parametrize(
-    "vouch", [lambda s: s.pod("a"), lambda s: s.pod("a", running=True), lambda s: s.in_use("a")]
+    "use_disk", [lambda s: s.pod("a"), lambda s: s.pod("a", running=True), lambda s: s.in_use("a")]
 )
-def test_rule_1_a_node_that_vouches_keeps_its_disk(vouch):
+def test_rule_1_a_healthy_node_keeps_a_disk_that_it_uses(use_disk):
     scene, step = dangling()
-    vouch(scene)
+    use_disk(scene)
     assert broken(step, scene) == {1}
 
 

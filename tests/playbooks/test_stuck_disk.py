@@ -68,7 +68,7 @@ def test_a_second_pv_for_the_same_disk_counts_as_use():
     assert scene.plan() == ("in-use-elsewhere", [])
 
 
-def test_a_node_with_no_provider_id_still_vouches_through_its_attachment():
+def test_a_node_with_no_provider_id_is_still_matched_through_its_attachment():
     scene = Scene().hold("a").in_use("a")
     scene.nodes["a"]["spec"] = {}
     scene.attachment("a")

@@ -227,7 +227,7 @@ class Simulation:
     def _run_without_faults(self):
         """Leaving a disk stuck is a failure too. After any fault, the same command must finish."""
         self._triggers.clear()
-        self.scheduler.run_for(50)  # Locks lapse, and requests in flight arrive.
+        self.scheduler.run_for(50)  # Locks expire, and requests in flight arrive.
         if self.audit_log_is_broken:
             self.audit_log_is_broken = False
             self._audit_log.rmdir()

@@ -36,7 +36,7 @@ INSTANCE = "virtualmachinescalesets/virtualmachines"
 class Scenario:
     cloud: str
     stage: Callable
-    calls: tuple  # spoilt one by one here: its own writes, and reads that no scenario above has
+    calls: tuple  # These get faults: its own writes, and the reads that no earlier scenario has.
     cure: Callable = lambda world, staged: None  # asserts what else must hold at the end
 
     def __str__(self):

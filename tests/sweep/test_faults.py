@@ -25,7 +25,7 @@ ONCE_A_RUN = (
     "get pods/log",
     "list volumesnapshotcontents",
 )
-SPOILT_SOMEWHERE = {
+CALLS_WITH_A_CASE = {
     call if isinstance(call, str) else call[0] for each in SCENARIOS for call in each.calls
 }
 CASES = [
@@ -36,7 +36,7 @@ CASES = [
 ]
 
 
-def let_locks_lapse(world):
+def let_locks_expire(world):
     for lease in world.api.all("leases"):
         if "volmedic" in key_of(lease):
             world.api.patch(
@@ -55,7 +55,7 @@ def run_to_health(scenario, world, cli, words, staged, process):
         assert "failed" in [step["status"] for step in first.steps]
     if first.code:
         world.cloud.wire.hooks[1:] = []  # The first is the sandbox's watch.
-        let_locks_lapse(world)
+        let_locks_expire(world)
         # With 0s, the attach that the first run set going would count as stuck at once.
         patience = ("--stuck-after", "4s") if words[0] == "fix" else ()
         again = cli(*words, *patience, "--yes", "--timeout", "60s")
@@ -69,45 +69,45 @@ def run_to_health(scenario, world, cli, words, staged, process):
 
 
 @pytest.mark.parametrize(("scenario", "call", "fault"), CASES)
-def test_one_call_is_spoilt(watched, cli, scenario, call, fault):
+def test_one_call_has_a_fault(watched, cli, scenario, call, fault):
     world = watched(scenario.cloud)
     words, staged = scenario.stage(world, cli)
     name, passes = (call, 0) if isinstance(call, str) else call
-    seen, spoilt = Counter(), []
+    seen, faulted_calls = Counter(), []
 
-    def spoil(each):
-        # Reads are spoilt once the run is under way, where a wrong guess would be acted on.
+    def inject_fault(each):
+        # Reads fail only once the run is under way, where a wrong guess would be acted on.
         seen[each.name] += bool(seen["create leases"] or each.name in ONCE_A_RUN)
-        if each.name != name or seen[name] != passes + 1 or spoilt:
+        if each.name != name or seen[name] != passes + 1 or faulted_calls:
             return None
-        spoilt.append(each)
+        faulted_calls.append(each)
         if fault == KILL:
             process.kill()
         return Fault.LOSE_REPLY if fault == KILL else fault
 
-    world.cloud.wire.hooks.append(spoil)
+    world.cloud.wire.hooks.append(inject_fault)
     process = cli.start(*words, *UNATTENDED)
     run_to_health(scenario, world, cli, words, staged, process)
-    assert spoilt
+    assert faulted_calls
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
-def test_every_call_is_spoilt_once_in_one_run(watched, cli, scenario):
+def test_every_call_fails_once_in_one_run(watched, cli, scenario):
     world = watched(scenario.cloud)
     words, staged = scenario.stage(world, cli)
-    locked, spoilt = [], set()
+    locked, faulted_calls = [], set()
 
-    def spoil(each):
+    def inject_fault(each):
         locked.extend([True] * (each.name == "create leases"))
-        if not locked or each.name in spoilt:
+        if not locked or each.name in faulted_calls:
             return None
-        spoilt.add(each.name)
-        return (Fault.FAIL, Fault.LOSE_REPLY, Fault.THROTTLE)[len(spoilt) % 3]
+        faulted_calls.add(each.name)
+        return (Fault.FAIL, Fault.LOSE_REPLY, Fault.THROTTLE)[len(faulted_calls) % 3]
 
-    world.cloud.wire.hooks.append(spoil)
+    world.cloud.wire.hooks.append(inject_fault)
     run_to_health(scenario, world, cli, words, staged, cli.start(*words, *UNATTENDED))
     # So that a new kind of call cannot stay out of the table. Renewals come only in long runs.
-    assert spoilt - {"update leases"} <= SPOILT_SOMEWHERE
+    assert faulted_calls - {"update leases"} <= CALLS_WITH_A_CASE
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
@@ -118,10 +118,10 @@ def test_each_write_is_followed_by_outages_that_outlast_the_retries(watched, cli
     """
     world = watched(scenario.cloud)
     words, staged = scenario.stage(world, cli)
-    long_lists, spoilt = [f"list {kind}" for kind in KINDS], []
+    long_lists, faulted_calls = [f"list {kind}" for kind in KINDS], []
     since_write = None
 
-    def spoil(each):
+    def inject_fault(each):
         nonlocal since_write
         if each.write and each.name not in ("create events", "update leases", "delete leases"):
             since_write = Counter()
@@ -130,11 +130,11 @@ def test_each_write_is_followed_by_outages_that_outlast_the_retries(watched, cli
         since_write[each.name] += 1
         cloud_is_out = each.service != "kubernetes" and since_write["list pods"] <= 1
         if cloud_is_out or (each.name in long_lists and 1 < since_write[each.name] <= 1 + ATTEMPTS):
-            spoilt.append(each)
+            faulted_calls.append(each)
             return Fault.FAIL
         return None
 
-    world.cloud.wire.hooks.append(spoil)
+    world.cloud.wire.hooks.append(inject_fault)
     patient = ("--timeout", "30s")
     run_to_health(scenario, world, cli, words, staged, cli.start(*words, *UNATTENDED, *patient))
-    assert spoilt
+    assert faulted_calls

@@ -134,7 +134,7 @@ def test_a_claim_that_cannot_be_decoded_is_not_said_not_to_exist(offline):
     assert diagnose(offline, files, expect=1).findings == []
 
 
-def test_a_damaged_file_does_not_spoil_the_rest(offline):
+def test_a_damaged_file_does_not_affect_the_rest(offline):
     more = {"events/db.json": '{"items": [', "pods-errors.json": {"web": "pods is forbidden"}}
     files = support_bundle() | {f"cluster-resources/{name}": more[name] for name in more}
     result = diagnose(offline, files, expect=3)

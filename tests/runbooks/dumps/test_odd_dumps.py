@@ -47,7 +47,7 @@ def odd_pod():
     return {"kind": "Pod", "metadata": {"name": "odd", "namespace": "web"}, "spec": spec}
 
 
-def test_an_odd_object_in_a_dump_spoils_only_itself(offline):
+def test_an_odd_object_in_a_dump_affects_only_itself(offline):
     result = diagnose(offline, as_list([*CLUSTER["items"], None, odd_pod()]), *EC2)
     assert result.codes == ["stuck-attachment"] and "hunter2" not in result.out
 

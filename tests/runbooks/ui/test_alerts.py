@@ -53,7 +53,7 @@ def test_nothing_is_sent_when_nothing_is_found(offline, hook):
 
 
 @pytest.mark.parametrize(("status", "tries"), [(500, 3), (404, 1), (302, 1), (None, None)])
-def test_a_broken_webhook_spoils_nothing_and_keeps_its_secret(offline, hook, status, tries):
+def test_a_broken_webhook_fails_nothing_and_keeps_its_secret(offline, hook, status, tries):
     hook.statuses = [status]
     result = offline(*STUCK, "-v", env={"VOLMEDIC_NOTIFY": hook.secret_url}, expect=3)
     assert "not notified" in result.text and SECRET not in result.text

@@ -1,6 +1,7 @@
 """Each outside call is failed, throttled, hung, left unanswered, or has its caller killed."""
 
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -45,6 +46,7 @@ def let_locks_expire(world):
 
 
 def run_to_health(scenario, world, cli, words, staged, process):
+    started_at = time.monotonic()
     try:
         process.wait(3 * TIMEOUT)
     except subprocess.TimeoutExpired:
@@ -58,6 +60,8 @@ def run_to_health(scenario, world, cli, words, staged, process):
         let_locks_expire(world)
         # With 0s, the attach that the first run set going would count as stuck at once.
         patience = ("--stuck-after", "4s") if words[0] == "fix" else ()
+        # The staged fault must be older than that. Its timestamp has only whole seconds.
+        time.sleep(max(0, started_at + 5 - time.monotonic()))
         again = cli(*words, *patience, "--yes", "--timeout", "60s")
         # A deleted node stops being a target with the last thing that names it.
         assert again.code == 0 or (again.code == 1 and "there is no node" in again.err), again.text

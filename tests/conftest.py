@@ -1,4 +1,5 @@
 import contextlib
+import random
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,7 @@ from runbooks.sandbox.session import CLOUDS, Sandbox
 from tests.harness import Cli, bare_environment
 
 collect_ignore = ["nodes"]  # These need root, and only `make test-nodes` runs them.
+_SWEEP_SAMPLE_SIZE = 12
 
 settings.register_profile(
     "seeded",
@@ -20,7 +22,15 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sweep", action="store_true", help="the whole fault sweep, not a sample")
+    parser.addoption("--sweep", action="store_true", help="the whole sweep, not a sample")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --sweep, only a seeded sample of the sweep runs."""
+    cases = [item for item in items if item.get_closest_marker("sweep")]
+    if not config.getoption("--sweep"):
+        kept = random.Random(7).sample(cases, min(_SWEEP_SAMPLE_SIZE, len(cases)))
+        items[:] = [item for item in items if item in kept or item not in cases]
 
 
 class OneControlPlane:

@@ -8,6 +8,7 @@ from runbooks.sandbox.kubelet import add_warning_event
 from runbooks.sandbox.wire import Fault
 from tests.harness import Cli, bare_environment
 
+ALWAYS_RUN = ("stuck-detaching", "mount-lock", "azure-twins", "azure-deleted-disks")
 HOSTILE = (
     "\x1b]0;owned\x07\x1b[31m[bold red]x[/] <img src=x> [a](https://b) `c` $(touch pwned) | \u202e"
 )
@@ -31,7 +32,13 @@ def essence(result):
     ]
 
 
-@pytest.mark.parametrize("name", INCIDENTS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ALWAYS_RUN else pytest.mark.sweep)
+        for name in INCIDENTS
+    ],
+)
 def test_a_capture_gives_the_live_findings_and_holds_no_secret(sandbox, cli, name):
     incident = INCIDENTS[name]
     world = sandbox.new_world(incident.cloud)

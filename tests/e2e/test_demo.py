@@ -52,6 +52,7 @@ def test_it_runs_through_to_a_freed_disk(demo):
     assert "postgres-0 is running on node-b" in demo("demo", "--yes", expect=0).err
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "name", ["class-came-back", "azure-resize-after-detach", "resize-needs-restart", "full-volume"]
 )
@@ -59,11 +60,13 @@ def test_it_repairs_a_claim(demo, name):
     assert "Resolved: 1 finding" in demo("demo", name, "--yes", expect=0).text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["zone-outage", "azure-zone-outage"])
 def test_it_takes_a_zones_outage_to_running_pods(demo, name):
     assert "15 pods are running" in demo("demo", name, "--yes", expect=0).err
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["lost-zone", "azure-deleted-claim"])
 def test_it_brings_a_pod_back_on_a_restored_disk(demo, name):
     assert "postgres-0 is running on node-b" in demo("demo", name, "--yes", expect=0).err

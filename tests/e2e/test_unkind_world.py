@@ -107,6 +107,7 @@ def slow_down(sandbox, name, meanwhile=lambda: None, times=10**6, after=None):
     return late
 
 
+@pytest.mark.sweep
 def test_three_hundred_locks_hold_over_a_slow_link(aws, cli, sandbox):
     disks.add_two_nodes(aws)
     holders = [f"holder-{index}" for index in range(15)]

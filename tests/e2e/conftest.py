@@ -3,11 +3,8 @@ import pytest
 # `make test` runs these tests of the main jobs. Any other test that needs a control plane is slow.
 _QUICK_TESTS = (
     "test_an_incident_is_diagnosed_and_repaired[aws-stuck_detaching]",
-    "test_an_incident_is_diagnosed_and_repaired[aws-unreachable_node]",
-    "test_an_incident_is_diagnosed_and_repaired[azure-stuck_detaching]",
     "test_an_incident_is_diagnosed_and_repaired[azure-dead_node]",
     "test_with_either_twin_bound_only_the_other_goes[aws]",
-    "test_with_either_twin_bound_only_the_other_goes[azure]",
     "test_a_pod_that_does_not_come_back_is_rolled_back",
 )
 

@@ -128,6 +128,8 @@ def with_option_groups(function: CommandFunction) -> Callable[..., None]:
                 values["config"] = configure(values, command_line_options, values["config"])
         except Problem as problem:
             raise typer.Exit(fail(Terminal(values["output"], command=name), problem)) from problem
+        if values["output"] == Format.MARKDOWN and Format.MARKDOWN not in formats:
+            values["output"] = Format.TEXT  # Every command has always accepted `-o markdown`.
         terminal = Terminal(values["output"], values["verbose"], values["details"], name)
         if "context" in values:
             flags = (values.get(each) for each in ("context", "kubeconfig"))
@@ -160,8 +162,7 @@ def with_option_groups(function: CommandFunction) -> Callable[..., None]:
 
 
 def _check_output_format(output_format: str, formats: Sequence[str]) -> None:
-    # Every command has always accepted markdown. A command with no Markdown output prints text.
-    if output_format not in (*formats, Format.MARKDOWN):
+    if output_format not in formats:
         hint = f"Choose {join_names(formats, len(formats), 'or')}."
         raise Problem(f"this command has no output format {output_format!r}", hint, Exit.USAGE)
 

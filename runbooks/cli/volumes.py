@@ -251,7 +251,7 @@ def guide(
     checks: DiagnosisOptions,
     files: GateFileOptions,
     connect: ConnectionOptions,
-    terminal: Terminal,
+    terminal: WithMarkdown,
     confirmed: Annotated[bool, typer.Option("--confirmed", hidden=True)] = False,
 ) -> int:
     """Runs the guided flow. This is a hidden command so that it reads the VOLMEDIC_ variables."""

@@ -24,9 +24,7 @@ def show(results: Sequence[ClusterResult], words: Sequence[str], terminal: Termi
     elif terminal.output == "csv":
         terminal.print_verbatim(unused.spreadsheet_of(unused_items_of(results)))
         terminal.show_on_stderr(*_lines([each for each in results if each.exit], False))
-    elif (
-        terminal.output == "markdown" and terminal.command != "list"
-    ):  # `audit list` has only text.
+    elif terminal.output == "markdown":
         cells = [(each.context, _status(each), " ".join(_sentences(each))) for each in results]
         table = markdown.table([("Cluster", "Status", "Summary"), *cells])
         terminal.print_verbatim(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from playbooks.core.wording.text import join_names
+from playbooks.core.wording.text import before_double_dash, join_names
 from runbooks.cli.help_layout import CONNECTION
 from runbooks.cli.options import ConnectionOptions, Format, option
 from runbooks.errors import Exit, Problem
@@ -41,15 +41,17 @@ class FleetOption:
 
 
 def _without_contexts_option(words: Sequence[str]) -> list[str]:
-    return [
+    options = before_double_dash(words)
+    other_options = [
         word
-        for previous_word, word in zip(["", *words], words, strict=False)
+        for previous_word, word in zip(["", *options], options, strict=False)
         if _FLAG not in (previous_word, word.partition("=")[0])
     ]
+    return [*other_options, *words[len(options) :]]
 
 
 def _check_options(words: Sequence[str], terminal: Terminal) -> None:
-    flags = {word.partition("=")[0] for word in words}
+    flags = {word.partition("=")[0] for word in before_double_dash(words)}
     if conflicts := sorted(flags & {"--context", "--from"}):
         message = f"--contexts cannot be combined with {conflicts[0]}"
         raise Problem(message, "Leave out one of them.", Exit.USAGE)

@@ -204,7 +204,7 @@ class Dialect(Protocol):
     deletes_disk_without_key_access: bool
     # The driver's usual policies allow it to change only a disk that has one of these tags.
     tags_that_policies_require: tuple[str, ...]
-    # This says where the roles in examples/access/ apply. It completes "The role grants it ...".
+    # This phrase says where the roles in examples/access/ allow their writes.
     example_role_scope: str
     has_zone_redundant_disks: bool
     # True if CSI migration replaces the deprecated zone labels in an in-tree PV's node affinity.

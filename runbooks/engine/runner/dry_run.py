@@ -7,12 +7,13 @@ from cloud.dialects import DIALECTS
 from k8s.client import Client
 from playbooks.core.model.step import Progress
 from playbooks.core.model.survey import Gap, Survey
-from playbooks.core.steps.requests import CloudRequest, request_for
+from playbooks.core.steps.requests import CloudRequest, Request, request_for
 from playbooks.core.wording.text import join_names
 from runbooks.engine import rights
 from runbooks.engine.calls import CALL_ERRORS
 from runbooks.engine.runner.jobs import Job
 from runbooks.engine.runner.sending import Sender
+from runbooks.engine.runner.tasks import Task
 from runbooks.engine.runner.tracker import Tracker
 
 
@@ -22,14 +23,21 @@ def missing_lock_rights(client: Client, namespace: str) -> list[str]:
     ]
 
 
+def _request_to_test(task: Task, survey: Survey) -> Request | None:
+    """Returns the request that the task would send, or None if it has nothing left to send."""
+    if task.effect is None or task.step.progress(survey) is Progress.DONE:
+        return None
+    return request_for(task.effect, survey)
+
+
 def lacks_rights(job: Job, sender: Sender) -> bool:
     """Whether a write that the job is certain to need is known to be denied."""
     try:
         return any(
-            sender.missing_rights(request_for(task.effect, job.survey))
+            sender.missing_rights(request)
             for task in job.remaining_planned_writes
-            if task.effect and not task.step.schedule.is_optional
-            if task.step.progress(job.survey) is not Progress.DONE
+            if not task.step.schedule.is_optional
+            if (request := _request_to_test(task, job.survey))
         )
     except CALL_ERRORS:
         return False
@@ -52,10 +60,10 @@ def check_rights(
         for job, task in map(
             tracker.latest_job_task, [(planned_job, each) for each in planned_job.open_tasks]
         ):
-            if task.effect is None or task.step.progress(survey) is Progress.DONE:
+            request = _request_to_test(task, survey)
+            if request is None:
                 tracker.record_dry_run(job, task)
                 continue
-            request = request_for(task.effect, survey)
             try:
                 missing = sender.missing_rights(request)
             except CALL_ERRORS as error:
@@ -67,7 +75,7 @@ def check_rights(
             )
             if missing and isinstance(request, CloudRequest):
                 scope = DIALECTS[request.cloud].example_role_scope
-                reason += f" An example role applies only {scope}."
+                reason += f" volmedic's example roles allow writes only {scope}."
             if missing and task.step.schedule.is_optional and not unreported_rights:
                 tracker.save(job.skip_impossible(task, reason, survey.ended_at))
             elif missing or unreported_rights:

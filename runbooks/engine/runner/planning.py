@@ -103,6 +103,10 @@ def _with_first_verdicts(job: Job, tasks: Sequence[Task], context: RuleContext) 
     return replace(job, finding=replace(job.finding, caution=caution), refusals=tuple(refusals))
 
 
+def _volume_of(job: Job) -> object:
+    return job.finding.volume or job.finding.identity
+
+
 class BatchLimit:
     """--batch: decides which volumes this run changes, and which it leaves for the next run."""
 
@@ -117,30 +121,26 @@ class BatchLimit:
     def defer_excess_jobs(self, jobs: Sequence[Job]) -> list[Job]:
         if self._size is None:
             return list(jobs)
-        deferred_ids = set()
-        for job in self._blocked_jobs_last(
-            [e for e in jobs if e.remaining_planned_writes], self._size
-        ):
-            volume = job.finding.volume or job.finding.identity
-            if len(self._volumes) < self._size and not job.is_prohibited:
-                self._volumes.add(volume)
-            if volume not in self._volumes:
-                deferred_ids.add(job.id)
+        candidates = [job for job in jobs if job.remaining_planned_writes]
+        # Jobs that will be refused or denied come last, or they would fill every night's batch.
+        blocked_jobs = []
+        for job in candidates:
+            # A test of rights is an API call, so it is made only if it can change the batch.
+            competes_for_a_place = len(self._volumes) < self._size < len(candidates)
+            if self._is_blocked(job) or (competes_for_a_place and self._lacks_rights(job)):
+                blocked_jobs.append(job)
+            else:
+                self._admit_if_there_is_room(job, self._size)
+        for job in blocked_jobs:
+            self._admit_if_there_is_room(job, self._size)
+        deferred_ids = {job.id for job in candidates if _volume_of(job) not in self._volumes}
         return [
             replace(j, deferred=True, stopped=True) if j.id in deferred_ids else j for j in jobs
         ]
 
-    def _blocked_jobs_last(self, jobs: Sequence[Job], size: int) -> Iterator[Job]:
-        """Jobs that will be refused or denied come last, or they would fill every night's batch."""
-        blocked_jobs = []
-        for job in jobs:
-            # A test of rights is an API call, so it is made only if it can change the batch.
-            competes_for_a_place = len(self._volumes) < size < len(jobs)
-            if self._is_blocked(job) or (competes_for_a_place and self._lacks_rights(job)):
-                blocked_jobs.append(job)
-            else:
-                yield job
-        yield from blocked_jobs
+    def _admit_if_there_is_room(self, job: Job, size: int) -> None:
+        if len(self._volumes) < size and not job.is_prohibited:
+            self._volumes.add(_volume_of(job))
 
     def _is_blocked(self, job: Job) -> bool:
         permissions = {

@@ -23,7 +23,7 @@ from runbooks.errors import Exit
 from runbooks.ui import fleet as renderers
 from runbooks.ui.terminal import Line, Terminal
 
-_MAX_PROCESSES = 16  # Each process needs up to 110 MB of memory for a small cluster.
+_MAX_PROCESSES = 16  # Each process needs about 125 MB of memory for a small cluster.
 # Importing these modules takes longer than diagnosing a small cluster. A forked process inherits
 # them, so they are imported only once. Forking is not safe on macOS.
 _SLOW_IMPORTS = (

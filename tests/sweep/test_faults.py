@@ -80,7 +80,7 @@ def test_one_call_has_a_fault(watched, cli, scenario, call, fault):
     seen, faulted_calls = Counter(), []
 
     def inject_fault(each):
-        # Reads fail only once the run is under way, where a wrong guess would be acted on.
+        # Calls count only after the run has taken its lock, because it then acts on its reads.
         seen[each.name] += bool(seen["create leases"] or each.name in ONCE_A_RUN)
         if each.name != name or seen[name] != passes + 1 or faulted_calls:
             return None

@@ -123,15 +123,18 @@ class BatchLimit:
             return list(jobs)
         candidates = [job for job in jobs if job.remaining_planned_writes]
         # Jobs that will be refused or denied come last, or they would fill every night's batch.
-        blocked_jobs = []
+        # A denied job comes before a refused job, because other credentials may apply the plan.
+        denied_jobs, refused_jobs = [], []
         for job in candidates:
             # A test of rights is an API call, so it is made only if it can change the batch.
             competes_for_a_place = len(self._volumes) < self._size < len(candidates)
-            if self._is_blocked(job) or (competes_for_a_place and self._lacks_rights(job)):
-                blocked_jobs.append(job)
+            if self._will_be_refused(job):
+                refused_jobs.append(job)
+            elif competes_for_a_place and self._lacks_rights(job):
+                denied_jobs.append(job)
             else:
                 self._admit_if_there_is_room(job, self._size)
-        for job in blocked_jobs:
+        for job in (*denied_jobs, *refused_jobs):
             self._admit_if_there_is_room(job, self._size)
         deferred_ids = {job.id for job in candidates if _volume_of(job) not in self._volumes}
         return [
@@ -142,7 +145,7 @@ class BatchLimit:
         if len(self._volumes) < size and not job.is_prohibited:
             self._volumes.add(_volume_of(job))
 
-    def _is_blocked(self, job: Job) -> bool:
+    def _will_be_refused(self, job: Job) -> bool:
         permissions = {
             each for task in job.remaining_planned_writes for each in task.required_permissions
         }

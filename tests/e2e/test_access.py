@@ -91,6 +91,17 @@ def test_a_disk_that_the_role_may_not_delete_does_not_fill_every_batch(aws, cli)
     assert "cluster's tag" in failed.reasons and "may still take effect" not in failed.out
 
 
+def test_a_plan_saved_with_the_read_role_has_no_refused_disk_in_its_batch(aws, cli):
+    unproven, owned = sorted(outages.backlog(aws, duplicates=0, orphans=2).unused_disks)
+    remove_cluster_tag(aws, unproven)
+    limit_cloud_to(aws, "read")
+    consent = ("--allow", "delete-orphan")
+    cli.fix(unproven, owned, "--batch", "1", *consent, "--save-plan", "plan.json", expect=4)
+    limit_cloud_to(aws, "clean-up")
+    cli("apply", "plan.json", "--yes", *consent, expect=0)
+    assert {unproven, owned} & set(aws.cloud.disks()) == {unproven}
+
+
 def test_the_iam_policies_allow_only_the_tags_that_volmedic_writes(aws, cli, sandbox):
     orphan = volumes.orphan(aws).unused_disk
     limit_cloud_to(aws, "clean-up", "repair", "selftest")
@@ -109,8 +120,8 @@ def test_the_clean_up_roles_reuse_a_safety_snapshot(world, cli, sandbox):
     with with_roles(sandbox, "clean-up") as env:
         for call in ("DeleteVolume", "disks/delete"):
             sandbox.wire.inject(call, Fault.DENY, times=1)
-        cli.fix(*EVERYTHING, env=env, expect=5)
-        cli.fix(*EVERYTHING, env=env, expect=0)
+        assert "volmedic undo" not in cli.fix(*EVERYTHING, env=env, expect=5).text
+        assert "volmedic undo" in cli.fix(*EVERYTHING, env=env, expect=0).text
     assert len(world.cloud.snapshots_of(duplicate)) == 1
 
 

@@ -240,13 +240,8 @@ class Repair:
         return self._batch_limit.defer_excess_jobs(jobs), survey
 
     def _undo_command(self) -> Command | None:
-        sent_tasks = (
-            t
-            for job in self._tracker.jobs
-            for t in job.tasks
-            if t.was_sent and not t.skipped_as_impossible
-        )
-        if not any(task.footprint.is_reversible for task in sent_tasks):
+        tasks = (task for job in self._tracker.jobs for task in job.tasks)
+        if not any(task.may_have_had_effect and task.footprint.is_reversible for task in tasks):
             return None
         return volmedic("undo", self._recorder.run, *self._settings.lock_and_log_options)
 

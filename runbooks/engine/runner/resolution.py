@@ -90,7 +90,7 @@ def follow_up_notes(job: Job, survey: Survey) -> Iterator[Note]:
     job_sent_a_write = any(task.was_sent for task in job.tasks)
     for task in job.tasks:
         is_finished_wait = job_sent_a_write and not task.writes and task.status is Status.DONE
-        has_run = (task.was_sent and not task.skipped_as_impossible) or is_finished_wait
+        has_run = task.may_have_had_effect or is_finished_wait
         if has_run and (note := task.step.follow_up_note(survey)):
             yield note
     yield from _pending_write_notes(job)
@@ -110,10 +110,7 @@ def unready_node_notes(jobs: Sequence[Job], survey: Survey) -> Iterator[Note]:
 
 def _pending_write_notes(job: Job) -> Iterator[Note]:
     sent_tasks = [
-        t
-        for t in job.tasks
-        if t.may_have_had_effect
-        and not (t.skipped_as_impossible or t.footprint.is_retry_annotation)
+        t for t in job.tasks if t.may_have_had_effect and not t.footprint.is_retry_annotation
     ]
     if (
         job.stopped

@@ -241,8 +241,9 @@ class Task:
 
     @property
     def may_have_had_effect(self) -> bool:
-        history = self.history
-        return history.attempts > history.unsent_attempts + history.rejected_attempts
+        """Whether the server may have carried out any of its requests."""
+        failed_attempts = self.history.unsent_attempts + self.history.rejected_attempts
+        return self.history.attempts > failed_attempts and not self.skipped_as_impossible
 
     @property
     def writes(self) -> bool:

@@ -22,7 +22,10 @@ from tests.harness import ROOT, VOLMEDIC
 from tests.roles import ACCESS, limit_cloud_to, rules, with_roles
 
 CHART, WORKFLOWS = ROOT / "examples/chart", ROOT / "examples/ci"
-VALUES = ("--set", "image=volmedic:test,cleanUp.enabled=true,env.VOLMEDIC_HANDS_OFF=legal")
+VALUES = (
+    *("--set", "image=volmedic:test,env.VOLMEDIC_HANDS_OFF=legal"),
+    *("--set", "cleanUp.enabled=true,cleanUp.batch=21"),  # More than the default --max-volumes.
+)
 NAMESPACE = "restricted-jobs"
 pytestmark = pytest.mark.slow
 
@@ -96,12 +99,21 @@ def test_the_chart_passes_lint_and_by_default_has_only_the_read_role(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "value", ["monitor.intervalSeconds=5m", "cleanUp.batch=0", "cleanUp.enabled=no"]
+    "value",
+    [
+        "monitor.intervalSeconds=5m",
+        "monitor.intervalSeconds=null",
+        "monitor.prometheusOperator.enabled=no",
+        "cleanUp.batch=0",
+        "cleanUp.batch=null",
+        "cleanUp.enabled=no",
+        "cleanUp.keepSnapshots=month",
+    ],
 )
 def test_the_chart_rejects_a_value_that_it_would_misread(tmp_path, value):
     words = [tool("helm"), "template", "volmedic", CHART, "--set", f"image=x,{value}"]
     done = subprocess.run(words, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
-    assert done.returncode and value.partition(".")[2].partition("=")[0] in done.stderr
+    assert done.returncode and value.rpartition(".")[2].partition("=")[0] in done.stderr
 
 
 def scrape(containers, env, directory):
@@ -193,7 +205,7 @@ def test_the_clean_up_clears_a_backlog_and_expires_its_snapshots(world, cli, rel
         return cli(*container["command"][1:], env=env, expect=0).text
 
     first_night = run_job()
-    assert "--batch left 4" in first_night and "Warning" not in first_night
+    assert "--batch left 3" in first_night and "Warning" not in first_night
     run_job()
     assert set(staged.unused_disks) & set(world.cloud.disks()) == set(staged.unused_disks[24:])
     assert all(world.cloud.snapshots_of(each) for each in staged.unused_disks[:24])

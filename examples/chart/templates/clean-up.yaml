@@ -102,6 +102,7 @@ spec:
                 - fix
                 - --playbook=duplicate-volume
                 - --batch={{ int .Values.cleanUp.batch }}
+                - --max-volumes={{ int .Values.cleanUp.batch }}
                 - {{ printf "--keep-snapshots=%v" .Values.cleanUp.keepSnapshots | quote }}
                 - {{ printf "--lock-namespace=%v" .Values.lockNamespace | quote }}
                 - --audit-log=audit.jsonl

@@ -51,7 +51,7 @@ jobs:
         run: |
           read -ra words <<< "$TARGET"
           printf 'With: %s\n\n' "${ALLOW//[^a-z,-]/}" >> "$GITHUB_STEP_SUMMARY"
-          printf 'This job can only read. A step that lacks only rights can run in the next job.\n\n' \
+          printf 'This job can only read. It has not tested the rights of the next job.\n\n' \
             >> "$GITHUB_STEP_SUMMARY"
           volmedic fix --allow "$ALLOW" --save-plan plan.json -o markdown -- "${words[@]}" \
             >> "$GITHUB_STEP_SUMMARY" || [[ $? =~ ^[34]$ && -f plan.json ]]

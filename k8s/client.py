@@ -306,6 +306,7 @@ class Client:
                 f"the API server at {self._host} did not respond: {_root_cause(error)}",
                 "Check the network or VPN. Test the context with: kubectl cluster-info",
                 retryable=not is_tls or "EOF" in str(error),
+                got_no_reply=True,
             ) from error
 
     def _transport(self, auth_material: AuthMaterial) -> Any:

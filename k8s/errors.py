@@ -15,6 +15,7 @@ class KubeError(Exception):
         status: int = 0,
         retryable: bool = False,
         retry_after: float = 0,
+        got_no_reply: bool = False,
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -23,6 +24,7 @@ class KubeError(Exception):
         self.throttled = status == 429
         self.retryable = retryable or self.throttled
         self.retry_after = retry_after
+        self.got_no_reply = got_no_reply  # The server may have carried out the request.
         self.request_id = ""
 
 

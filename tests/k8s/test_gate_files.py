@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 
 import pytest
@@ -122,6 +123,20 @@ def test_offline_keeps_the_mode_and_the_symlink_and_undoes_exactly(offline, mani
     assert offline(*words, expect=0).findings == [] and manifest.stat().st_ino == written
     offline("undo", changed.json["run"], *OFFLINE[1:], expect=0)
     assert manifest.read_bytes() == original
+
+
+def test_a_file_that_could_not_be_written_gets_no_undo_and_no_pending_note(offline, manifest):
+    # Root can write anywhere, so the path leaves no room for the name of the temporary file.
+    directory, length = manifest.parent, os.pathconf(manifest, "PC_PATH_MAX") - 10
+    while (room := length - len(str(directory))) > 1:
+        directory /= "d" * min(room - 1, 200)
+    directory.mkdir(parents=True)
+    path = manifest.rename(directory / "k.yaml")
+    failed = offline(
+        "gates", "set", "CSIMigrationAWS=true", "--manifest", path, *OFFLINE[:-2], expect=5
+    )
+    assert "The file was not changed" in failed.text
+    assert "may still take effect" not in failed.text and "volmedic undo" not in failed.text
 
 
 def test_undo_refuses_a_file_edited_since(offline, manifest):

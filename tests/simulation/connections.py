@@ -23,6 +23,7 @@ class NetworkFaults:
     slow_calls: tuple = ("",)  # Only the calls whose labels start with one of these may be slow.
     slow_seconds: tuple = (2, 16)  # The shortest and the longest.
     denied: str = ""  # Calls with this label are forbidden.
+    broken_tls: str = ""  # Calls that start with this label arrive, and then get a TLS error.
 
 
 class Network:
@@ -52,6 +53,8 @@ class Network:
             arrival = min(latency, timeout) * random.uniform(0.1, 0.9)
             process.scheduler.call_later(arrival, lambda: replies.append(_reply_of(serve)))
         process.sleep(min(latency, timeout))
+        if faults.broken_tls and label.startswith(faults.broken_tls):
+            raise KubeError("bad record MAC", got_no_reply=True)
         if latency > timeout or random.random() < faults.lost_reply_rate:
             raise _error(error_type, "the reply was lost", 504)
         if isinstance(replies[0], error_type):

@@ -97,3 +97,11 @@ def test_a_forced_detach_that_the_gate_stops_is_not_reported_as_sent(tmp_path, c
     simulation.wait_for_runs()
     assert (simulation.violations, run.report.exit) == ([], 4)
     assert not any("filesystem" in note.text for note in run.report.notes)
+
+
+def test_a_write_whose_reply_is_lost_to_a_tls_error_may_still_take_effect(tmp_path, cloud):
+    simulation = Simulation(1, tmp_path, incidents.phantom_attachment, cloud)
+    run = fix(simulation, NetworkFaults(broken_tls="create pods"))
+    simulation.wait_for_runs()
+    assert (simulation.violations, run.report.exit) == ([], 5)
+    assert any("may still take effect" in note.text for note in run.report.notes)

@@ -126,8 +126,8 @@ class Writer:
             )
             return False
         if not isinstance(reply, WriteReceipt):
-            got_no_answer = isinstance(reply, KubeError) and not reply.status
-            was_rejected = reply.throttled or not (reply.retryable or got_no_answer)
+            got_no_reply = isinstance(reply, KubeError) and reply.got_no_reply
+            was_rejected = reply.throttled or not (reply.retryable or got_no_reply)
             if was_rejected:
                 job_tasks = [(job, _counted_as_rejected(task)) for job, task in job_tasks]
             self._handle_error(job_tasks, reply)

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from k8s.gates.shell import words_of
@@ -60,6 +60,7 @@ def test_an_edit_that_would_take_too_many_tries_is_refused(offline):
 
 
 @given(st.text("ab= '\"\\;|>", max_size=12))
+@example(";='")
 def test_a_script_splits_as_shlex_splits_it(script):
     lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True

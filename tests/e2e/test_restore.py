@@ -153,3 +153,25 @@ def test_a_restore_that_could_not_create_its_pv_continues_with_its_disk(world, c
     restore(cli, snapshot, "drill", expect=0)
     assert volume_of(world, "drill")["csi"]["volumeHandle"] in with_the_new_disk
     assert set(world.cloud.disks()) == with_the_new_disk
+
+
+def test_a_restore_succeeds_although_its_last_read_of_the_claims_fails(aws, cli, sandbox):
+    running_database(aws)
+    pv = released(aws, "left").pv
+
+    def fail_lists_after_the_claim_was_seen(call):
+        names = [each.name for each in sandbox.wire.calls]
+        if "create persistentvolumeclaims" not in names[:-1]:
+            return None
+        wait_until(
+            lambda: aws.api.get("persistentvolumeclaims", "db/one")["status"]["phase"] == "Bound",
+            "the claim's binding",
+        )
+        since_creation = names[names.index("create persistentvolumeclaims") :]
+        was_seen = since_creation.count("list persistentvolumeclaims") > 1
+        return Fault.FAIL if was_seen and call.name == "list persistentvolumeclaims" else None
+
+    sandbox.wire.hooks.append(fail_lists_after_the_claim_was_seen)
+    done = restore(cli, f"pv/{pv}", "one", "--timeout", "20s")
+    assert done.findings[0]["resolved"] and "is Bound to the PV" in str(done.json["notes"])
+    assert "persistentvolumeclaims" in str(done.json["unchecked"])

@@ -25,9 +25,10 @@ def notes_after_success(plan: RestorePlan, first_survey: Survey, survey: Survey)
     ):
         text += f" Its source: {age}."
     yield Note(text)
+    claim = survey.inventory.claims.get(restoration.claim)  # The last read may have failed.
     if restoration.replacement:
         yield from _old_disk_notes(restoration.replacement, survey)
-    elif not survey.inventory.pods_of(survey.inventory.claims[restoration.claim]):
+    elif claim and not survey.inventory.pods_of(claim):
         name = restoration.claim.partition("/")[2]
         yield Note(f"To use the claim in a pod, set `claimName: {name}`.")
         yield from _statefulset_notes(plan, survey)
@@ -99,7 +100,7 @@ def _old_disk_notes(
     replacement: Replacement, survey: Survey, offers_swap: bool = True
 ) -> Iterator[Note]:
     old_pv, disk = replacement.record.old_pv, replacement.old_disk
-    if old_pv not in survey.inventory.pvs:
+    if "persistentvolumes" in survey.cluster.covered and old_pv not in survey.inventory.pvs:
         return
     if disk and survey.is_gone(disk):
         yield Note(f"The old PV {old_pv} is kept, but its disk no longer exists.")

@@ -2,7 +2,7 @@
 
 import re
 
-# These avoid possessive quantifiers, which match wrongly in Debian 12's Python 3.11.2.
+# These patterns avoid possessive quantifiers, which match wrongly in Debian 12's Python 3.11.2.
 _PIECE = r"""[^ \t\r\n'"\\();<>|&]+|\\.|'[^']*'|"[^"\\]*(?:\\.[^"\\]*)*["]"""
 _TOKEN = re.compile(rf"[ \t\r\n]+|#[^\n]*|(?P<word>[();<>|&]+|(?:{_PIECE})+)", re.DOTALL)
 _PIECES = re.compile(_PIECE, re.DOTALL)

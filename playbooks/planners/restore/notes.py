@@ -100,6 +100,7 @@ def _old_disk_notes(
     replacement: Replacement, survey: Survey, offers_swap: bool = True
 ) -> Iterator[Note]:
     old_pv, disk = replacement.record.old_pv, replacement.old_disk
+    # If the PVs could not be read, the old PV probably still exists, so the note is shown.
     if "persistentvolumes" in survey.cluster.covered and old_pv not in survey.inventory.pvs:
         return
     if disk and survey.is_gone(disk):
